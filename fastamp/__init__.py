@@ -1,0 +1,1 @@
+"""Sparse recovery by approximate message passing, with nothing to tune."""

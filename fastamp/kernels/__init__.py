@@ -1,0 +1,1 @@
+"""Compiled loops, and the scalar maths that they share."""

@@ -1,0 +1,1 @@
+"""Scalar maths: each formula once, for every loop."""

@@ -1,0 +1,1 @@
+"""Matrices that are applied without being stored."""

@@ -1,0 +1,1 @@
+"""The iterations, the loop that runs them, and the choice among them."""
