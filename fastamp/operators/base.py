@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastamp import checks
+
 type Array = Any  # NumPy's or CuPy's
 
 
@@ -26,6 +28,10 @@ class Operator(ABC):
 
     shape: tuple[int, int]
     dtype: np.dtype  # complex if the entries are
+    trusted = True  # False if a user's own products are inside, which may not be each other's adjoints
+    real_domain = False  # True if the entries are complex but the user's products say that x is real
+
+    __array_ufunc__ = None  # so that NumPy leaves `array @ operator` to us
 
     @abstractmethod
     def forward(self, x: Array, out: Array | None = None) -> Array:
@@ -43,8 +49,103 @@ class Operator(ABC):
         """Offsets 0, ..., N of the runs of coefficients that deserve a prior each, such as wavelet subbands."""
         return None
 
+    def frobenius_sq(self) -> float | None:
+        """The sum of the squared entries, where it is known without products."""
+        gram = self.gram()
+        return None if gram is None else float(np.mean(gram.d)) * self.shape[0]
+
     def columns(self, index: np.ndarray) -> Array:
         """The chosen columns, one per row: a (len(index), M) block."""
         units = np.zeros((len(index), self.shape[1]), self.dtype)
         units[np.arange(len(index)), index] = 1
         return self.forward(units)
+
+    def output(self, block: Array, size: int, out: Array | None = None) -> Array:
+        """`out`, or a new array for a product with `block`: in its precision, and complex if either is."""
+        if out is not None:
+            return out
+        dtype = np.result_type(block.dtype, np.complex64 if self.dtype.kind == "c" else np.float32)
+        return np.empty_like(block, dtype, "C", shape=(len(block), size))
+
+    def matvec(self, x: Any) -> np.ndarray:
+        """A x, for a vector or for the columns of a matrix."""
+        return self._on_columns(self.forward, x, self.shape[1])
+
+    def rmatvec(self, s: Any) -> np.ndarray:
+        """A^H s, for a vector or for the columns of a matrix."""
+        return self._on_columns(self.backward, s, self.shape[0])
+
+    matmat = _matvec = _matmat = matvec  # SciPy and PyLops call these names
+    rmatmat = _rmatvec = _rmatmat = rmatvec
+
+    def _on_columns(self, product: Any, value: Any, size: int) -> np.ndarray:
+        array = checks.numeric(value, "the operand", finite=False)
+        if array.ndim not in (1, 2) or len(array) != size:
+            raise ValueError(
+                f"the operand has shape {array.shape}, but {self!r} needs ({size},) or ({size}, T) here; "
+                "flatten a picture with .ravel()"
+            )
+        result = product(np.ascontiguousarray(np.atleast_2d(array.T)))
+        return result[0] if array.ndim == 1 else result.T
+
+    # The algebra is built on this class, so it is imported at first use.
+
+    def adjoint(self) -> "Operator":
+        """The conjugate transpose, also known as `.H`."""
+        from fastamp.operators.algebra import Adjoint
+
+        return Adjoint(self)
+
+    def transpose(self) -> "Operator":
+        """The transpose, also known as `.T`."""
+        from fastamp.operators.algebra import Conjugate
+
+        return Conjugate(self.adjoint()) if self.dtype.kind == "c" else self.adjoint()
+
+    H = property(lambda self: self.adjoint())
+    T = property(lambda self: self.transpose())
+
+    def __matmul__(self, other: Any) -> Any:
+        from fastamp.operators.convert import compose, is_implicit
+
+        return compose(self, other) if is_implicit(other) else self.matvec(other)
+
+    def __rmatmul__(self, other: Any) -> Any:
+        from fastamp.operators.convert import compose, is_implicit
+
+        return compose(other, self) if is_implicit(other) or np.ndim(other) == 2 else self.T.matvec(other)
+
+    def __mul__(self, other: Any) -> Any:
+        from fastamp.operators.algebra import Scaled
+
+        return Scaled(self, other) if _is_scalar(other) else self @ other
+
+    def __rmul__(self, other: Any) -> Any:
+        return self * other if _is_scalar(other) else NotImplemented
+
+    def __truediv__(self, other: Any) -> Any:
+        return self * (1 / other) if _is_scalar(other) else NotImplemented
+
+    def __neg__(self) -> "Operator":
+        return self * -1
+
+    dot = __mul__
+
+    def __repr__(self) -> str:
+        return f"<{self.shape[0]} x {self.shape[1]} {type(self).__name__} of {self.dtype}>"
+
+
+def _is_scalar(value: Any) -> bool:
+    return np.isscalar(value) or getattr(value, "shape", None) == ()
+
+
+def filled(out: Array, values: Array) -> Array:
+    """`out`, after `values` have been copied into it."""
+    out[...] = values
+    return out
+
+
+def row_norm_sq(A: Operator) -> float | None:
+    """c if A A^H = c I is known to hold."""
+    gram = A.gram()
+    return float(gram.d) if gram is not None and np.ndim(gram.d) == 0 else None
