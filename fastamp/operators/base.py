@@ -46,7 +46,7 @@ class Operator(ABC):
         return None
 
     def subbands(self) -> np.ndarray | None:
-        """Offsets 0, ..., N of the runs of coefficients that deserve a prior each, such as wavelet subbands."""
+        """Offsets 0, ..., N of the runs of coefficients that deserve a prior each, like wavelet subbands."""
         return None
 
     def frobenius_sq(self) -> float | None:

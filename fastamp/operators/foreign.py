@@ -29,7 +29,7 @@ class Foreign(Operator):
         self.A, self.name, self.shape = A, name, (int(shape[0]), int(shape[1]))
         self._lock = _locks.setdefault(id(A), threading.RLock())
         declared = np.dtype(getattr(A, "dtype", None))
-        real = np.dtype(np.float32 if declared in (np.float32, np.complex64) else np.float64)
+        real: np.dtype = np.dtype(np.float32 if declared in (np.float32, np.complex64) else np.float64)
         complex_ = np.result_type(real, np.complex64)
         self._x_type = self._s_type = complex_ if declared.kind == "c" else real
 

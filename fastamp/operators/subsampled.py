@@ -16,7 +16,7 @@ from fastamp.operators.base import Array, Gram, Operator, filled
 class Subsampled(Operator):
     """T(signs * x.reshape(shape)).ravel()[rows] for an orthonormal transform T."""
 
-    dtype = np.dtype(np.float64)
+    dtype: np.dtype = np.dtype(np.float64)
 
     def __init__(self, shape: Any, rows: Any, signs: Any = None) -> None:
         self.signal_shape = arguments.signal_shape(shape)
@@ -97,7 +97,7 @@ class SubsampledFFT(Subsampled):
     array([5.5, 0.5])
     """
 
-    dtype = np.dtype(np.complex128)
+    dtype: np.dtype = np.dtype(np.complex128)
 
     def transform(self, signals: Array, axes: tuple[int, ...]) -> Array:
         return scipy.fft.fftn(signals, axes=axes, norm="ortho")
