@@ -1,0 +1,1 @@
+"""Reading problems from files, and writing results to them."""
