@@ -1,0 +1,312 @@
+"""A collapsed Gibbs sampler over supports, working from the Gram matrix of unit-norm columns.
+
+A chain has slots, each empty or holding a column. With the amplitudes integrated out, one slot is
+emptied and drawn again from all columns and "none", which adds, removes or swaps in one move. The slab
+is Student's t, as a Gaussian with one variance per slot. Draws take the largest log weight plus Gumbel
+noise, which needs few logarithms and is not upset by ties.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastamp.kernels.jit import inline, kernel
+
+# Entries of Chain.state.
+NOISE, SCALE, UNITS, WORK = range(4)
+# The slab's degrees of freedom.
+TAIL = 3.0
+# The share of moves that are made in pairs.
+_PAIRS = 0.3
+
+
+class Model(NamedTuple):
+    """P candidate columns and the prior. A fixed parameter is positive, and one to be learned is 0."""
+
+    gram: np.ndarray  # (P, P + 1): A^H [A y], with |y| = 1
+    near: np.ndarray  # (P, L): the columns most like each
+    shapes: np.ndarray  # (U, P): each column's relative slab variance, under each choice of units
+    mean: np.ndarray  # (P,)
+    odds: np.ndarray  # odds[k]: log prior ratio of a support of k + 1 columns to one of k
+    rows: int
+    c: float  # 1/2 for real data, 1 for complex
+    exact: float  # below this noise variance, the Gram matrix's rounding would steer the draws
+    noise: float
+    scale: float
+    nonnegative: bool
+
+
+class Chain(NamedTuple):
+    """K slots, and the QR factorisation of [A_S; diag(sqrt(ridge))] carried across all P columns and y."""
+
+    column: np.ndarray  # (K,): -1 for an empty slot
+    var: np.ndarray  # (K,): slab variance, before the column's shape
+    order: np.ndarray  # (K + 1,): the filled slots in the factor's order; the last entry counts them
+    factor: np.ndarray  # (K, P + 1): Q^H [A y], one row per slot
+    s: np.ndarray  # (P,): a_n^H (I - Q Q^H) a_n, or -1 for a column in the support
+    q: np.ndarray  # (P,): a_n^H (y - A m)
+    state: np.ndarray
+
+
+@inline
+def _abs2(z: complex) -> float:
+    return z.real * z.real + z.imag * z.imag
+
+
+@inline
+def _ridge(model: Model, chain: Chain, slot: int, n: int) -> float:
+    return chain.state[NOISE] / (chain.var[slot] * model.shapes[int(chain.state[UNITS]), n])
+
+
+@inline
+def _gain(model: Model, noise: float, s: float, q: complex, ridge: float, mean: complex, bar: float) -> float:
+    """The log Bayes factor for adding a column; only a bound on it, where that already lies below `bar`."""
+    q += ridge * mean
+    gain = model.c * (_abs2(q) / (s + ridge) - ridge * _abs2(mean)) / noise
+    if gain + 0.7 < bar:
+        return gain
+    if model.nonnegative:  # twice the share of the amplitude's posterior that lies above zero
+        t = -q.real / math.sqrt(2 * noise * (s + ridge))
+        gain += math.log(math.erfc(t)) if t < 5 else -t * t - math.log(1.8 * t)
+    return gain - model.c * math.log(1 + s / ridge)
+
+
+@kernel
+def _fill(model: Model, chain: Chain, slot: int, n: int) -> None:
+    """Put column n into an empty slot: one step of Cholesky's method."""
+    k, row, s, q = chain.order[-1], chain.factor[slot], chain.s, chain.q
+    ridge, source = _ridge(model, chain, slot, n), model.gram[n]
+    for m in range(len(row)):
+        row[m] = source[m]
+    for i in range(k):
+        other = chain.factor[chain.order[i]]
+        weight = other[n].conjugate()
+        if _abs2(weight) > 1e-28:  # distant columns of a convolution cost nothing
+            chain.state[WORK] += 2 * len(row)
+            for m in range(len(row)):
+                row[m] -= weight * other[m]
+    row[-1] += ridge * model.mean[n]
+    pivot = math.sqrt(s[n] + ridge)
+    z = row[-1] = row[-1] * (1 / pivot)
+    for m in range(len(s)):
+        entry = row[m] = row[m] * (0 if s[m] < 0 else 1 / pivot)
+        q[m] -= entry.conjugate() * z
+        s[m] = s[m] if s[m] < 0 else max(s[m] - _abs2(entry), 0)
+    row[n], s[n], q[n] = pivot, -1, 0
+    chain.column[slot], chain.order[k], chain.order[-1] = n, slot, k + 1
+
+
+@kernel
+def _empty(model: Model, chain: Chain, slot: int) -> None:
+    """Empty a slot: Givens rotations carry its row to the foot of the factor, where it is dropped."""
+    n, order, row, s, q = chain.column[slot], chain.order, chain.factor[slot], chain.s, chain.q
+    if n < 0:
+        return
+    order[-1] -= 1
+    for i in range(order[-1]):
+        if order[i] == slot:
+            order[i], order[i + 1] = order[i + 1], slot
+            other, pivot = chain.factor[order[i]], chain.column[order[i]]
+            if _abs2(row[pivot]) > 1e-28:
+                length = 1 / math.sqrt(_abs2(row[pivot]) + _abs2(other[pivot]))
+                sin, cos = row[pivot] * length, other[pivot].real * length
+                for m in range(len(row)):
+                    row[m], other[m] = cos * row[m] - sin * other[m], sin.conjugate() * row[m] + cos * other[m]
+    z, ridge = row[-1], _ridge(model, chain, slot, n)
+    for m in range(len(s)):
+        q[m] += row[m].conjugate() * z
+        s[m] = s[m] if s[m] < 0 else s[m] + _abs2(row[m])
+    s[n] = max(_abs2(row[n]) - ridge, 0)
+    q[n] -= ridge * model.mean[n]
+    chain.column[slot] = -1
+
+
+@kernel
+def _redraw(model: Model, chain: Chain, slot: int, gumbel: np.ndarray) -> None:
+    """Draw an empty slot from its conditional distribution."""
+    k, s, q, noise = chain.order[-1], chain.s, chain.q, chain.state[NOISE]
+    ridge, shape = noise / chain.var[slot], model.shapes[int(chain.state[UNITS])]
+    best, choice = gumbel[len(s)] + math.log(len(chain.column) - k) - model.odds[k], -1
+    for n in range(len(s)):
+        gain = _gain(model, noise, abs(s[n]), q[n], ridge / shape[n], model.mean[n], best - gumbel[n])
+        if gain + gumbel[n] > best and s[n] >= 0:
+            best, choice = gain + gumbel[n], n
+    if choice >= 0:
+        _fill(model, chain, slot, choice)
+
+
+@kernel
+def _redraw_pair(model: Model, chain: Chain, slot: int, gumbel: np.ndarray) -> None:
+    """Draw a filled slot jointly with its most coherent partner, or with an empty one, among nearby columns.
+
+    Two close spikes hold each other in a wrong place, which no move of one at a time can leave.
+    """
+    own, partner, best = chain.column[slot], -1, -np.inf
+    for other, n in enumerate(chain.column):
+        like = _abs2(model.gram[own, n]) if n >= 0 else 0.1 / len(chain.column)
+        if other != slot and math.log(like + 1e-9) + gumbel[other] > best:
+            partner, best = other, math.log(like + 1e-9) + gumbel[other]
+    if partner < 0:
+        return
+    firsts, seconds = model.near[own], model.near[own if chain.column[partner] < 0 else chain.column[partner]]
+    _empty(model, chain, slot)
+    _empty(model, chain, partner)
+    k, s, q, noise = chain.order[-1], chain.s, chain.q, chain.state[NOISE]
+    vacant = len(chain.column) - k
+    one = model.odds[k] - math.log(vacant)
+    two = model.odds[k + 1] - math.log(vacant - 1)
+    best, choice, draw = -np.inf, -1, len(chain.column)
+    for i in range(-1, len(firsts)):  # -1 leaves the slot empty
+        n, first, prior, pivot, z = firsts[i], 0.0, one, np.inf, q[0]
+        if i >= 0:
+            if s[n] < 0:
+                continue
+            ridge = _ridge(model, chain, slot, n)
+            first, prior = one + _gain(model, noise, s[n], q[n], ridge, model.mean[n], -np.inf), two
+            pivot, z = s[n] + ridge, q[n] + ridge * model.mean[n]
+        top = gumbel[draw]
+        for m in seconds:
+            draw += 1
+            if s[m] < 0 or (m == n and i >= 0):
+                continue
+            cross = model.gram[m, n]
+            for j in range(k):
+                cross -= chain.factor[chain.order[j], m].conjugate() * chain.factor[chain.order[j], n]
+            left, ridge = max(s[m] - _abs2(cross) / pivot, 0), _ridge(model, chain, partner, m)
+            bar = max(top, best - first) - prior - gumbel[draw]
+            gain = _gain(model, noise, left, q[m] - cross * z * (1 / pivot), ridge, model.mean[m], bar)
+            top = max(top, gain + prior + gumbel[draw])
+        draw += 1
+        if first + top > best:
+            best, choice = first + top, n if i >= 0 else -1
+    if choice >= 0:
+        _fill(model, chain, slot, choice)
+    _redraw(model, chain, partner, gumbel[draw:])
+
+
+@kernel
+def _back_substitute(chain: Chain, x: np.ndarray, last: int) -> None:
+    """Solve R x = x in place, for an x that is zero past entry `last`."""
+    for i in range(last, -1, -1):
+        row, total = chain.factor[chain.order[i]], x[i]
+        for j in range(i + 1, last + 1):
+            total -= row[chain.column[chain.order[j]]] * x[j]
+        x[i] = total * (1 / row[chain.column[chain.order[i]]].real)
+
+
+@kernel
+def _record(chain: Chain, work: np.ndarray, first: np.ndarray, sums: np.ndarray) -> None:
+    """Add the support's exact posterior moments to the sums of x, and of 1, |x|^2 and the variance."""
+    k = chain.order[-1]
+    for i in range(k):
+        work[i] = chain.factor[chain.order[i], -1]
+    _back_substitute(chain, work, k - 1)
+    for i in range(k):
+        n = chain.column[chain.order[i]]
+        first[n] += work[i]
+        sums[0, n] += 1
+        sums[1, n] += _abs2(work[i])
+    for j in range(k):
+        for i in range(j + 1):
+            work[i] = i == j
+        _back_substitute(chain, work, j)
+        for i in range(j + 1):
+            sums[2, chain.column[chain.order[i]]] += chain.state[NOISE] * _abs2(work[i])
+
+
+@kernel
+def _learn(model: Model, chain: Chain, x: np.ndarray, rng: np.random.Generator) -> tuple[float, float]:
+    """Draw the amplitudes from the white noise x, then the variances given them.
+
+    Returns the squared residual, and an estimate of log p(y, support) with the variances averaged out.
+    """
+    k, c, state, order, column = chain.order[-1], model.c, chain.state, chain.order, chain.column
+    noise, shape, half = state[NOISE], model.shapes[int(state[UNITS])], TAIL / 2
+    # The draw's own energy is known, so the score need not carry its scatter.
+    score, residual = 0.0, 1.0
+    for i in range(k):
+        score += c * _abs2(x[i]) + model.odds[i]
+        score -= c * math.log(c * _abs2(chain.factor[order[i], column[order[i]]]) / (np.pi * noise))
+        x[i] = chain.factor[order[i], -1] + math.sqrt(noise) * x[i]
+    _back_substitute(chain, x, k - 1)
+    for i in range(k):
+        row = model.gram[column[order[i]]]
+        total = -2 * row[-1]
+        for j in range(k):
+            total += row[column[order[j]]] * x[j]
+        residual += (x[i].conjugate() * total).real
+    residual = max(residual, 0.0)
+    score -= c * (residual / noise + model.rows * math.log(np.pi * noise / c))
+    state[NOISE] = model.noise or c * residual / rng.standard_gamma(c * model.rows)
+
+    for i in range(k):
+        n = column[order[i]]
+        size, width = c * _abs2(x[i] - model.mean[n]) / shape[n], state[SCALE] * shape[n]
+        score -= c * math.log(np.pi * width / c)
+        if model.scale:
+            score -= size / model.scale
+        else:
+            score += math.lgamma(half + c) - math.lgamma(half) - c * math.log(half)
+            score -= (half + c) * math.log(1 + size / (half * state[SCALE]))
+            chain.var[order[i]] = (half * state[SCALE] + size) / rng.standard_gamma(half + c)
+    if model.scale:
+        return residual, score
+
+    # The scale's prior is exponential with mean |y|^2, which keeps the slab apart from the spike.
+    best, units, rate = -np.inf, 0, 1.0
+    for u in range(len(model.shapes)):
+        weight, total_rate = -math.log(rng.standard_gamma(1.0)), 1.0
+        for i in range(k):
+            ratio = model.shapes[u, column[order[i]]] / shape[column[order[i]]]
+            weight += half * math.log(ratio)
+            total_rate += half * ratio / chain.var[order[i]]
+        weight -= (1 + k * half) * math.log(total_rate)
+        if weight > best:
+            best, units, rate = weight, u, total_rate
+    state[UNITS], state[SCALE] = units, rng.standard_gamma(1 + k * half) / rate
+    for slot, n in enumerate(column):
+        if n < 0:
+            chain.var[slot] = half * state[SCALE] / rng.standard_gamma(half)
+        else:
+            chain.var[slot] *= shape[n] / model.shapes[units, n]
+    return residual, score
+
+
+@kernel
+def sweep(
+    model: Model,
+    chain: Chain,
+    rng: np.random.Generator,
+    gumbel: np.ndarray,
+    white: np.ndarray,
+    floors: np.ndarray,
+    first: np.ndarray,
+    sums: np.ndarray,
+    trace: np.ndarray,
+) -> None:
+    """Make one pass over the slots for each entry of `floors`, the least noise variance allowed after it.
+
+    `white` has a row of unit noise per pass, and a spare one. Moments are added to `first` and `sums`, and
+    `trace` gets each pass's squared residual, score and noise variance.
+    """
+    column, order = chain.column, chain.order
+    spare = len(gumbel) - len(chain.s) - len(column) - (model.near.shape[1] + 1) ** 2 - 1
+    for t in range(len(floors)):
+        # The variances have changed, so factorise afresh; this also clears the rounding errors.
+        for n in range(len(chain.s)):
+            chain.s[n], chain.q[n] = model.gram[n, n].real, model.gram[n, -1]
+        order[-1] = 0
+        for slot in range(len(column) - 1, -1, -1):
+            if column[slot] >= 0:
+                _fill(model, chain, slot, column[slot])
+        for slot in range(len(column)):
+            draws = gumbel[int(rng.random() * spare) :]
+            if rng.random() < _PAIRS and column[slot] >= 0:
+                _redraw_pair(model, chain, slot, draws)
+            else:
+                _empty(model, chain, slot)
+                _redraw(model, chain, slot, draws)
+        _record(chain, white[-1], first, sums)
+        trace[t, 0], trace[t, 1] = _learn(model, chain, white[t], rng)
+        trace[t, 2] = chain.state[NOISE] = max(chain.state[NOISE], floors[t])

@@ -1,0 +1,134 @@
+"""The search over supports, and the average over the plausible ones."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import entr
+
+from fastamp.kernels import gibbs
+from fastamp.kernels.gibbs import NOISE, SCALE, WORK, Chain, Model
+
+# The noise variance may fall by this factor in one pass: a quick descent freezes wrong supports in.
+_COOLING = 0.5
+_PASSES, _MAX_ROUNDS = 8, 40
+_CHAINS = 6
+_LEAST_AVERAGED, _MOST_AVERAGED = 24, 400
+# Multiplications: what may go on extra chains, on a longer average, on one compiled call, and on one chain.
+_CHAINS_WORK, _AVERAGE_WORK, _CALL_WORK, _MAX_WORK = 3e8, 4e8, 1e9, 1e11
+
+type Tick = Callable[[float, float], bool]
+
+
+class Average(NamedTuple):
+    """Means over passes, for |y| = 1 and unit-norm columns."""
+
+    x: np.ndarray
+    x_var: np.ndarray
+    support_prob: np.ndarray
+    residual: float  # squared norm
+    score: float  # log p(y, support)
+    noise_var: float
+
+    @property
+    def entropy(self) -> float:
+        return float(np.sum(entr(self.support_prob) + entr(np.maximum(1 - self.support_prob, 0))))
+
+
+def _merge(parts: Sequence[Average], weights: Sequence[float]) -> Average:
+    shares = np.divide(weights, sum(weights))
+    mean = Average(*(shares @ np.array(values) for values in zip(*parts, strict=True)))
+    return mean._replace(x_var=mean.x_var + shares @ [abs(part.x - mean.x) ** 2 for part in parts])
+
+
+class Walker:
+    """One seeded chain, which gains slots as its support grows."""
+
+    def __init__(self, model: Model, seed: int, support: np.ndarray) -> None:
+        self.model, self.rng, self.settled = model, np.random.default_rng(seed), False
+        k, b = len(support), model.gram[support, -1]
+        fit = np.linalg.solve(model.gram[np.ix_(support, support)] + 1e-6 * np.eye(k), b)
+        self.floor = max((1 - np.vdot(b, fit).real) / max(model.rows - k, 1), model.noise, model.exact)
+        scale = model.scale or 1 / (k + 1)
+        var = np.full(k, scale) if model.scale else scale + abs(fit) ** 2
+        self._seat(support, var, np.array([self.floor, scale, 0, 0]))
+
+    def _seat(self, support: np.ndarray, var: np.ndarray, state: np.ndarray) -> None:
+        k, p, dtype = len(support), len(self.model.gram), self.model.gram.dtype
+        slots = min(k + k // 2 + 8, len(self.model.odds))
+        self.chain = Chain(
+            column=np.concatenate([support, np.full(slots - k, -1)]),
+            var=np.concatenate([var, np.full(slots - k, state[SCALE])]),
+            order=np.zeros(slots + 1, np.intp),
+            factor=np.empty((slots, p + 1), dtype),
+            s=np.empty(p),
+            q=np.empty(p, dtype),
+            state=state,
+        )
+        self.gumbel = self.rng.gumbel(size=4 * p + 4096)
+
+    @property
+    def support(self) -> np.ndarray:
+        return self.chain.column[self.chain.column >= 0]
+
+    @property
+    def cost(self) -> int:
+        """Multiplications in one pass, at most."""
+        return (len(self.support) + 10) ** 2 * len(self.chain.s)
+
+    def _sweep(self, passes: int) -> Average:
+        model, column, p, dtype = self.model, self.chain.column, len(self.chain.s), self.chain.q.dtype
+        if len(column) < min(1.2 * len(self.support) + 4, len(model.odds)):
+            self._seat(self.support, self.chain.var[column >= 0], self.chain.state)
+        shape = (passes + 1, len(self.chain.column) * dtype.itemsize // 8)
+        white = self.rng.normal(0, np.sqrt(0.5 / model.c), shape).view(dtype)
+        floors = np.maximum(self.floor * _COOLING ** np.arange(1, passes + 1), model.exact)
+        self.floor = floors[-1]
+        x, sums, trace = np.zeros(p, dtype), np.zeros((3, p)), np.empty((passes, 3))
+        gibbs.sweep(model, self.chain, self.rng, self.gumbel, white, floors, x, sums, trace)
+        x, (prob, square, var) = x / passes, sums / passes
+        return Average(x, np.maximum(square - abs(x) ** 2, 0) + var, prob, *trace.mean(0))
+
+    def run(self, passes: int) -> Average:
+        """Average over some passes, made in calls short enough for Ctrl-C and for slots to keep up."""
+        parts, counts = [], []
+        while passes:
+            vacant = min(len(self.chain.column), len(self.model.odds) - 1) > len(self.support) + 1
+            counts.append(min(passes, 50 if vacant else 4, 1 + int(_CALL_WORK // self.cost)))
+            parts.append(self._sweep(counts[-1]))
+            passes -= counts[-1]
+        return _merge(parts, counts) if len(parts) > 1 else parts[0]
+
+    def settle(self, tick: Tick) -> Average:
+        """Cool the chain, and run it until its score has stopped rising."""
+        best = -np.inf
+        for _ in range(_MAX_ROUNDS):
+            now, state = self.run(_PASSES), self.chain.state
+            cold = self.floor < state[NOISE] or self.floor == self.model.exact
+            self.settled = cold and now.score + now.entropy < best + 1
+            if tick(now.residual, now.noise_var) or self.settled or state[WORK] > _MAX_WORK:
+                break
+            best = max(best, now.score + now.entropy)
+        return now
+
+
+def search(model: Model, starts: Sequence[np.ndarray], tick: Tick) -> list[tuple[Walker, Average]]:
+    """Settle a chain from each start, and more from nothing while they are cheap. Returns the best first."""
+    found, spent = [], 0
+    for seed, start in enumerate([*starts, *[np.empty(0, np.intp)] * _CHAINS]):
+        walker = Walker(model, seed, start)
+        found.append((walker, walker.settle(tick)))
+        spent += 5 * _PASSES * walker.cost
+        if not walker.settled or (spent > _CHAINS_WORK and seed + 1 >= len(starts)):
+            break
+    # Scores differ by rounding where the supports are forced, and then the earlier chain wins.
+    return sorted(found, key=lambda pair: 1e-3 * [w for w, _ in found].index(pair[0]) - pair[1].score - pair[1].entropy)
+
+
+def average(found: Sequence[tuple[Walker, Average]]) -> Average:
+    """The posterior moments from the chains whose scores are within their scatter of the best."""
+    best, last = found[0]
+    bar = last.score + last.entropy - 2 - np.sqrt(last.entropy)
+    walkers = [walker for walker, now in found if now.score + now.entropy >= bar]
+    passes = np.clip(_AVERAGE_WORK // best.cost, _LEAST_AVERAGED, _MOST_AVERAGED) // len(walkers)
+    return _merge([walker.run(int(passes)) for walker in walkers], [1] * len(walkers))
