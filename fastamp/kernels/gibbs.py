@@ -7,7 +7,8 @@ noise, which needs few logarithms and is not upset by ties.
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,6 +50,24 @@ class Chain(NamedTuple):
     state: np.ndarray
 
 
+class Draws(NamedTuple):
+    """The random numbers for T passes."""
+
+    gumbel: np.ndarray  # a long table, read from a random place for each move
+    uniform: np.ndarray  # (T, K, 2)
+    white: np.ndarray  # (T + 1, K): unit noise, with a spare row
+    gammas: np.ndarray  # (T, K, 2): of shapes TAIL/2 and TAIL/2 + c
+    noise: np.ndarray  # (T,): gamma of shape c M
+    exponential: np.ndarray  # (T, U + 1)
+
+
+def _loop(function: Callable[..., Any]) -> Any:
+    """A kernel that allocates nothing. Counting references to the tuples' arrays would double its time."""
+    compiled = kernel(function)
+    compiled.targetoptions["_nrt"] = False
+    return compiled
+
+
 @inline
 def _abs2(z: complex) -> float:
     return z.real * z.real + z.imag * z.imag
@@ -72,7 +91,7 @@ def _gain(model: Model, noise: float, s: float, q: complex, ridge: float, mean: 
     return gain - model.c * math.log(1 + s / ridge)
 
 
-@kernel
+@_loop
 def _fill(model: Model, chain: Chain, slot: int, n: int) -> None:
     """Put column n into an empty slot: one step of Cholesky's method."""
     k, row, s, q = chain.order[-1], chain.factor[slot], chain.s, chain.q
@@ -97,7 +116,7 @@ def _fill(model: Model, chain: Chain, slot: int, n: int) -> None:
     chain.column[slot], chain.order[k], chain.order[-1] = n, slot, k + 1
 
 
-@kernel
+@_loop
 def _empty(model: Model, chain: Chain, slot: int) -> None:
     """Empty a slot: Givens rotations carry its row to the foot of the factor, where it is dropped."""
     n, order, row, s, q = chain.column[slot], chain.order, chain.factor[slot], chain.s, chain.q
@@ -112,7 +131,10 @@ def _empty(model: Model, chain: Chain, slot: int) -> None:
                 length = 1 / math.sqrt(_abs2(row[pivot]) + _abs2(other[pivot]))
                 sin, cos = row[pivot] * length, other[pivot].real * length
                 for m in range(len(row)):
-                    row[m], other[m] = cos * row[m] - sin * other[m], sin.conjugate() * row[m] + cos * other[m]
+                    row[m], other[m] = (
+                        cos * row[m] - sin * other[m],
+                        sin.conjugate() * row[m] + cos * other[m],
+                    )
     z, ridge = row[-1], _ridge(model, chain, slot, n)
     for m in range(len(s)):
         q[m] += row[m].conjugate() * z
@@ -122,7 +144,7 @@ def _empty(model: Model, chain: Chain, slot: int) -> None:
     chain.column[slot] = -1
 
 
-@kernel
+@_loop
 def _redraw(model: Model, chain: Chain, slot: int, gumbel: np.ndarray) -> None:
     """Draw an empty slot from its conditional distribution."""
     k, s, q, noise = chain.order[-1], chain.s, chain.q, chain.state[NOISE]
@@ -136,7 +158,7 @@ def _redraw(model: Model, chain: Chain, slot: int, gumbel: np.ndarray) -> None:
         _fill(model, chain, slot, choice)
 
 
-@kernel
+@_loop
 def _redraw_pair(model: Model, chain: Chain, slot: int, gumbel: np.ndarray) -> None:
     """Draw a filled slot jointly with its most coherent partner, or with an empty one, among nearby columns.
 
@@ -185,7 +207,7 @@ def _redraw_pair(model: Model, chain: Chain, slot: int, gumbel: np.ndarray) -> N
     _redraw(model, chain, partner, gumbel[draw:])
 
 
-@kernel
+@_loop
 def _back_substitute(chain: Chain, x: np.ndarray, last: int) -> None:
     """Solve R x = x in place, for an x that is zero past entry `last`."""
     for i in range(last, -1, -1):
@@ -195,7 +217,7 @@ def _back_substitute(chain: Chain, x: np.ndarray, last: int) -> None:
         x[i] = total * (1 / row[chain.column[chain.order[i]]].real)
 
 
-@kernel
+@_loop
 def _record(chain: Chain, work: np.ndarray, first: np.ndarray, sums: np.ndarray) -> None:
     """Add the support's exact posterior moments to the sums of x, and of 1, |x|^2 and the variance."""
     k = chain.order[-1]
@@ -215,16 +237,16 @@ def _record(chain: Chain, work: np.ndarray, first: np.ndarray, sums: np.ndarray)
             sums[2, chain.column[chain.order[i]]] += chain.state[NOISE] * _abs2(work[i])
 
 
-@kernel
-def _learn(model: Model, chain: Chain, x: np.ndarray, rng: np.random.Generator) -> tuple[float, float]:
-    """Draw the amplitudes from the white noise x, then the variances given them.
+@_loop
+def _learn(model: Model, chain: Chain, draws: Draws, t: int) -> tuple[float, float]:
+    """Draw the amplitudes, then the variances given them.
 
     Returns the squared residual, and an estimate of log p(y, support) with the variances averaged out.
     """
     k, c, state, order, column = chain.order[-1], model.c, chain.state, chain.order, chain.column
     noise, shape, half = state[NOISE], model.shapes[int(state[UNITS])], TAIL / 2
     # The draw's own energy is known, so the score need not carry its scatter.
-    score, residual = 0.0, 1.0
+    x, gammas, score, residual = draws.white[t], draws.gammas[t], 0.0, 1.0
     for i in range(k):
         score += c * _abs2(x[i]) + model.odds[i]
         score -= c * math.log(c * _abs2(chain.factor[order[i], column[order[i]]]) / (np.pi * noise))
@@ -238,7 +260,7 @@ def _learn(model: Model, chain: Chain, x: np.ndarray, rng: np.random.Generator) 
         residual += (x[i].conjugate() * total).real
     residual = max(residual, 0.0)
     score -= c * (residual / noise + model.rows * math.log(np.pi * noise / c))
-    state[NOISE] = model.noise or c * residual / rng.standard_gamma(c * model.rows)
+    state[NOISE] = model.noise or c * residual / draws.noise[t]
 
     for i in range(k):
         n = column[order[i]]
@@ -249,14 +271,14 @@ def _learn(model: Model, chain: Chain, x: np.ndarray, rng: np.random.Generator) 
         else:
             score += math.lgamma(half + c) - math.lgamma(half) - c * math.log(half)
             score -= (half + c) * math.log(1 + size / (half * state[SCALE]))
-            chain.var[order[i]] = (half * state[SCALE] + size) / rng.standard_gamma(half + c)
+            chain.var[order[i]] = (half * state[SCALE] + size) / gammas[order[i], 1]
     if model.scale:
         return residual, score
 
     # The scale's prior is exponential with mean |y|^2, which keeps the slab apart from the spike.
     best, units, rate = -np.inf, 0, 1.0
     for u in range(len(model.shapes)):
-        weight, total_rate = -math.log(rng.standard_gamma(1.0)), 1.0
+        weight, total_rate = -math.log(draws.exponential[t, u]), 1.0
         for i in range(k):
             ratio = model.shapes[u, column[order[i]]] / shape[column[order[i]]]
             weight += half * math.log(ratio)
@@ -264,22 +286,23 @@ def _learn(model: Model, chain: Chain, x: np.ndarray, rng: np.random.Generator) 
         weight -= (1 + k * half) * math.log(total_rate)
         if weight > best:
             best, units, rate = weight, u, total_rate
-    state[UNITS], state[SCALE] = units, rng.standard_gamma(1 + k * half) / rate
+    gamma = draws.exponential[t, -1]
+    for i in range(k):
+        gamma += gammas[order[i], 0]
+    state[UNITS], state[SCALE] = units, gamma / rate
     for slot, n in enumerate(column):
         if n < 0:
-            chain.var[slot] = half * state[SCALE] / rng.standard_gamma(half)
+            chain.var[slot] = half * state[SCALE] / gammas[slot, 0]
         else:
             chain.var[slot] *= shape[n] / model.shapes[units, n]
     return residual, score
 
 
-@kernel
+@_loop
 def sweep(
     model: Model,
     chain: Chain,
-    rng: np.random.Generator,
-    gumbel: np.ndarray,
-    white: np.ndarray,
+    draws: Draws,
     floors: np.ndarray,
     first: np.ndarray,
     sums: np.ndarray,
@@ -287,11 +310,11 @@ def sweep(
 ) -> None:
     """Make one pass over the slots for each entry of `floors`, the least noise variance allowed after it.
 
-    `white` has a row of unit noise per pass, and a spare one. Moments are added to `first` and `sums`, and
+    Moments are added to `first` and `sums`, and
     `trace` gets each pass's squared residual, score and noise variance.
     """
     column, order = chain.column, chain.order
-    spare = len(gumbel) - len(chain.s) - len(column) - (model.near.shape[1] + 1) ** 2 - 1
+    spare = len(draws.gumbel) - len(chain.s) - len(column) - (model.near.shape[1] + 1) ** 2 - 1
     for t in range(len(floors)):
         # The variances have changed, so factorise afresh; this also clears the rounding errors.
         for n in range(len(chain.s)):
@@ -301,12 +324,12 @@ def sweep(
             if column[slot] >= 0:
                 _fill(model, chain, slot, column[slot])
         for slot in range(len(column)):
-            draws = gumbel[int(rng.random() * spare) :]
-            if rng.random() < _PAIRS and column[slot] >= 0:
-                _redraw_pair(model, chain, slot, draws)
+            gumbel = draws.gumbel[int(draws.uniform[t, slot, 0] * spare) :]
+            if draws.uniform[t, slot, 1] < _PAIRS and column[slot] >= 0:
+                _redraw_pair(model, chain, slot, gumbel)
             else:
                 _empty(model, chain, slot)
-                _redraw(model, chain, slot, draws)
-        _record(chain, white[-1], first, sums)
-        trace[t, 0], trace[t, 1] = _learn(model, chain, white[t], rng)
+                _redraw(model, chain, slot, gumbel)
+        _record(chain, draws.white[-1], first, sums)
+        trace[t, 0], trace[t, 1] = _learn(model, chain, draws, t)
         trace[t, 2] = chain.state[NOISE] = max(chain.state[NOISE], floors[t])

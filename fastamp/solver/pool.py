@@ -16,14 +16,14 @@ _NEAR = 15
 class Pool(NamedTuple):
     """Some of A's columns, none of them zero, scaled to unit norm."""
 
-    index: np.ndarray  # sorted
+    columns: np.ndarray  # their sorted places in A
     norms: np.ndarray
     gram: np.ndarray  # A^H [A y]
     rounding: float  # of the Gram matrix's entries
 
     def near(self) -> np.ndarray:
         """For each column, those most like it."""
-        p = len(self.index)
+        p = len(self.columns)
         count, near = min(_NEAR, p), []
         for first in range(0, p, 256):
             # The tilt and the sort keep rounding from choosing between equals.
@@ -51,7 +51,7 @@ def gather(A: Operator, y: np.ndarray, index: np.ndarray, real: bool, known: Poo
     else:
         todo = np.arange(p)
         if known is not None:
-            _, here, there = np.intersect1d(index, known.index, return_indices=True)
+            _, here, there = np.intersect1d(index, known.columns, return_indices=True)
             norms, todo = known.norms[there], np.delete(todo, here)
             gram[np.ix_(here, here)] = known.gram[np.ix_(there, there)] * norms * norms[:, None]
         for i in range(0, len(todo), step):
@@ -60,7 +60,7 @@ def gather(A: Operator, y: np.ndarray, index: np.ndarray, real: bool, known: Poo
             gram[new, :-1], gram[:, new] = block.conj(), block.T
         gram[:, -1] = part(A.backward(y[None])[0, index])
         rounding = np.finfo(A.dtype).eps
-    norms = np.sqrt(abs(gram.diagonal()))
+    norms = np.sqrt(np.abs(gram.diagonal()))
     if not (keep := norms > 1e-13 * norms.max()).all():  # what is smaller is a zero column's rounding
         index, norms, gram = index[keep], norms[keep], gram[np.ix_(keep, np.append(keep, True))]
     gram /= norms[:, None]
@@ -77,7 +77,9 @@ class Scout:
         self.echo = A.backward(probes.astype(np.result_type(A.dtype, np.float64)))
         self.norms_sq = np.mean(abs(self.echo) ** 2, axis=0)
 
-    def choose(self, pool: Pool | None, support: np.ndarray, x: np.ndarray, bar: float) -> tuple[np.ndarray, bool]:
+    def choose(
+        self, pool: Pool | None, support: np.ndarray, x: np.ndarray, bar: float
+    ) -> tuple[np.ndarray, bool]:
         """The next pool, and whether it brings in columns that would lower |y - A x|^2 by over `bar`.
 
         It keeps the `support` (places in `pool`), and adds the columns that lie nearest to its span and
@@ -86,7 +88,7 @@ class Scout:
         A, members, left, norms_sq = self.A, support, self.norms_sq, self.norms_sq
         if pool is not None and len(support):
             # The probes' part outside the span gives each column's part outside it, with no cancellation.
-            members, fit = pool.index[support], np.zeros(self.echo.shape, np.result_type(self.echo, x))
+            members, fit = pool.columns[support], np.zeros(self.echo.shape, np.result_type(self.echo, x))
             fit[:, members] = self.echo[:, members] @ pool.inverse(support).T
             left = np.mean(abs(self.echo - A.backward(A.forward(fit))) ** 2, axis=0)
         zero, tilt = norms_sq <= 1e-26 * norms_sq.max(), np.linspace(1, 1 + 1e-4, len(x))
@@ -100,5 +102,5 @@ class Scout:
         fresh = min(max(_LEAST, min(wanted, 8 * len(members))), _MOST - len(close))
         index = np.unique(np.concatenate([members, close, np.argsort(-gain * tilt)[:fresh]]))
         if pool is not None:
-            gain[pool.index] = 0
+            gain[pool.columns] = 0
         return index, bool(gain.max() > bar)

@@ -37,7 +37,7 @@ class Posterior(NamedTuple):
 
 def affordable(A: Operator) -> bool:
     """Whether a solve is cheap enough to try unasked."""
-    return max(A.shape) <= 2**17 or A.shape[0] * A.shape[1] <= 2**27 and max(A.shape) <= _MAX_SIDE
+    return max(A.shape) <= 2**17 or (A.shape[0] * A.shape[1] <= 2**27 and max(A.shape) <= _MAX_SIDE)
 
 
 def solve(
@@ -86,7 +86,7 @@ def solve(
         return stopped
 
     def describe(pool: Pool) -> Model:
-        k, norms_sq = np.arange(min(len(pool.index), _MAX_SUPPORT)), pool.norms**2
+        k, norms_sq = np.arange(min(len(pool.columns), _MAX_SUPPORT)), pool.norms**2
         if rate is None:  # the support's size has a prior in 1/(k + 1)^2
             odds = np.log((k + 1) / (n - k)) + 2 * np.log((k + 1) / (k + 2))
         else:
@@ -110,31 +110,34 @@ def solve(
     starts = [np.unique(start) for start in starts if 0 < len(start) <= min(m, _MAX_SUPPORT)]
     scout = Scout(A, target, real) if n > WHOLE else None
     index = np.arange(n) if scout is None else scout.choose(None, np.empty(0, np.intp), x, np.inf)[0]
-    index, pool, more = np.unique(np.concatenate([index, *starts])), None, False
-    for turn in range(_MAX_POOLS):
-        pool = gather(A, target, index, real, pool)
+    pool, more = gather(A, target, np.unique(np.concatenate([index, *starts])), real), False
+    for turn in range(_MAX_POOLS + 1):
         model = describe(pool)
-        found = search(model, [np.flatnonzero(np.isin(pool.index, start)) for start in starts], report)
+        found = search(model, [np.flatnonzero(np.isin(pool.columns, start)) for start in starts], report)
         walker, now = found[0]
         if scout is None or stopped or not walker.settled:
             break
         x[:] = 0
-        x[pool.index] = now.x / pool.norms
+        x[pool.columns] = now.x / pool.norms
         index, more = scout.choose(pool, walker.support, x, 2.5 * np.log(n) * now.noise_var / c)
-        if turn and not more:  # the first pool was chosen without a support
+        if (turn and not more) or turn == _MAX_POOLS:  # the first pool was chosen without a support
             break
-        starts = [pool.index[walker.support]]
+        starts, pool = [pool.columns[walker.support]], gather(A, target, index, real, pool)
     if not stopped and walker.settled:
         now = average(found)
-    full = len(walker.support) >= _MAX_SUPPORT or (scout is not None and 2 * len(walker.support) > len(pool.index))
+    full = len(walker.support) >= _MAX_SUPPORT or (
+        scout is not None and 2 * len(walker.support) > len(pool.columns)
+    )
     converged = walker.settled and not (stopped or more or full)
 
     x[:] = 0
-    x[pool.index], x_var[pool.index] = now.x * unit / pool.norms, now.x_var * size**2 / pool.norms**2
-    prob[pool.index], noise, k = now.support_prob, now.noise_var * power, now.support_prob.sum()
+    x[pool.columns], x_var[pool.columns] = now.x * unit / pool.norms, now.x_var * size**2 / pool.norms**2
+    prob[pool.columns], noise, k = now.support_prob, now.noise_var * power, now.support_prob.sum()
     evidence = now.score + now.entropy - 2 * c * rows * np.log(size)
     if converged and now.noise_var < 1.5 * model.exact and len(walker.support) < rows:
-        x, x_var, prob, exact_noise = _polish(A, y, pool.index[walker.support], real, nonnegative, noise_var)
+        x, x_var, prob, exact_noise = _polish(
+            A, y, pool.columns[walker.support], real, nonnegative, noise_var
+        )
         evidence += c * (rows - k) * np.log(noise / exact_noise)
         noise = exact_noise
     if nonnegative:
@@ -147,9 +150,11 @@ def solve(
     evidence += xlogy(k, rate) + xlogy(max(n - k, 0), max(1 - rate, 1e-300)) - learned / 2 * np.log(n)
     mean = mean or 0.0
     if var is None:
-        var = float(np.sum(abs(x) ** 2 + x_var - 2 * (x * np.conj(mean)).real + prob * abs(mean) ** 2) / (k or 1))
+        var = float(
+            np.sum(np.abs(x) ** 2 + x_var - 2 * (x * np.conj(mean)).real + prob * abs(mean) ** 2) / (k or 1)
+        )
     if scout is None:  # a zero column keeps its prior
-        unseen = np.delete(np.arange(n), pool.index)
+        unseen = np.delete(np.arange(n), pool.columns)
         x[unseen], x_var[unseen], prob[unseen] = rate * mean, rate * (var + (1 - rate) * abs(mean) ** 2), rate
     noise = noise if noise_var is None else noise_var
     return Posterior(x, x_var, prob, rate, mean, var, noise, float(evidence), converged, history)
@@ -174,7 +179,7 @@ def _polish(
         # Coefficients that were too faint to see beside y stand out in the residual.
         faint = solve(A, residual, starts=[support], noise_var=noise_var).support_prob > 0.5
         support = np.union1d(support, np.flatnonzero(faint))
-    noise = max(noise, 1e-4 * rounding) if not noise_var else noise_var
+    noise = noise_var or max(noise, 1e-4 * rounding)
     x_var, prob = np.zeros(n), np.zeros(n)
     x_var[support], prob[support] = noise * inverse.diagonal().real, 1
     return x, x_var, prob, float(noise)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import entr
 
 from fastamp.kernels import gibbs
-from fastamp.kernels.gibbs import NOISE, SCALE, WORK, Chain, Model
+from fastamp.kernels.gibbs import NOISE, SCALE, TAIL, WORK, Chain, Draws, Model
 
 # The noise variance may fall by this factor in one pass: a quick descent freezes wrong supports in.
 _COOLING = 0.5
@@ -80,12 +80,19 @@ class Walker:
         model, column, p, dtype = self.model, self.chain.column, len(self.chain.s), self.chain.q.dtype
         if len(column) < min(1.2 * len(self.support) + 4, len(model.odds)):
             self._seat(self.support, self.chain.var[column >= 0], self.chain.state)
-        shape = (passes + 1, len(self.chain.column) * dtype.itemsize // 8)
-        white = self.rng.normal(0, np.sqrt(0.5 / model.c), shape).view(dtype)
+        rng, slots = self.rng, len(self.chain.column)
+        draws = Draws(
+            self.gumbel,
+            rng.random((passes, slots, 2)),
+            rng.normal(0, (2 * model.c) ** -0.5, (passes + 1, slots * dtype.itemsize // 8)).view(dtype),
+            rng.standard_gamma([TAIL / 2, TAIL / 2 + model.c], (passes, slots, 2)),
+            rng.standard_gamma(model.c * model.rows, passes),
+            rng.standard_exponential((passes, len(model.shapes) + 1)),
+        )
         floors = np.maximum(self.floor * _COOLING ** np.arange(1, passes + 1), model.exact)
         self.floor = floors[-1]
         x, sums, trace = np.zeros(p, dtype), np.zeros((3, p)), np.empty((passes, 3))
-        gibbs.sweep(model, self.chain, self.rng, self.gumbel, white, floors, x, sums, trace)
+        gibbs.sweep(model, self.chain, draws, floors, x, sums, trace)
         x, (prob, square, var) = x / passes, sums / passes
         return Average(x, np.maximum(square - abs(x) ** 2, 0) + var, prob, *trace.mean(0))
 
@@ -122,7 +129,9 @@ def search(model: Model, starts: Sequence[np.ndarray], tick: Tick) -> list[tuple
         if not walker.settled or (spent > _CHAINS_WORK and seed + 1 >= len(starts)):
             break
     # Scores differ by rounding where the supports are forced, and then the earlier chain wins.
-    return sorted(found, key=lambda pair: 1e-3 * [w for w, _ in found].index(pair[0]) - pair[1].score - pair[1].entropy)
+    return sorted(
+        found, key=lambda pair: 1e-3 * [w for w, _ in found].index(pair[0]) - pair[1].score - pair[1].entropy
+    )
 
 
 def average(found: Sequence[tuple[Walker, Average]]) -> Average:
