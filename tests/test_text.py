@@ -106,6 +106,13 @@ def test_a_header_of_numbers_below_a_title_is_asked_about(read):
         read("Spectra\n400,410,420\n0.5,0.1,0.7\n0.2,0.9,0.3\n")
 
 
+@pytest.mark.parametrize(("text", "line"), [("y\n1.5\n\n2.5\n", 3), ("y\n#N/A\n1.5\n2.5\n", 2)])
+def test_a_gap_in_one_column_is_placed_when_values_are_short(read, text, line):
+    assert read(text, rows=2).shape == (2, 1)
+    with pytest.raises(ValueError, match=f"line {line} holds no number"):
+        read(text, rows=3)
+
+
 def test_even_steps_can_be_data(read):
     assert read("0,1,2\n5,3,9\n", "A1").shape == read("1,2,3\n4,5,6\n").shape == (2, 3)
 
@@ -121,6 +128,7 @@ def test_even_steps_can_be_data(read):
         ("1.5,2\n#N/A,3\n4,5\n", "line 2, column 1: '#N/A' is not a number"),
         ("1,5;2\n2.5;3\n", "line 2, column 1: '2.5' is not a number"),
         ("1.5;2\n2,5;3\n", "line 2, column 1: '2,5' is not a number"),
+        ("a,b,c\n1.5,2,\n4,5,\n", "column 3 has a name but no values"),
         ("one,1.5\ntwo,2.5\n", ":B2"),
         ("", "holds no numbers"),
         ("PK\3\4\0\0\1", "not delimited text"),

@@ -41,11 +41,11 @@ def read_problem(a_source: Source, y_source: Source | None, decimal: str | None 
         raise ValueError(f"{a_source} holds only A; give y's file too")
     y_source = y_source or Source(a_source.path)
     a = read_array(a_source, "A", decimal)
-    y = read_array(y_source, "y", decimal, by_name=y_source.path == a_source.path)
     if a.ndim != 2:
         raise ValueError(f"{a_source}: A must be a matrix, but has shape {a.shape}")
-    y = y.toarray() if scipy.sparse.issparse(y) else np.array(y)
     rows = a.shape[0]
+    y = read_array(y_source, "y", decimal, rows, by_name=y_source.path == a_source.path)
+    y = y.toarray() if scipy.sparse.issparse(y) else np.array(y)
     # Only NumPy's formats can tell a vector from a batch of one column.
     if y.shape == (1, rows) or (
         y.shape == (rows, 1) and y_source.path.suffix.lower() not in (".npy", ".npz")
@@ -63,9 +63,12 @@ def read_problem(a_source: Source, y_source: Source | None, decimal: str | None 
     return a, y
 
 
-def read_array(source: Source, role: str, decimal: str | None = None, by_name: bool = False) -> Any:
+def read_array(
+    source: Source, role: str, decimal: str | None = None, rows: int = 0, by_name: bool = False
+) -> Any:
     """A dense or sparse array. `role` names the variable to take from a file that holds several.
 
+    With `by_name`, a file's only variable is not taken under another name.
     A .npy file is mapped, not read, so that slicing it touches only that slice.
     """
 
@@ -85,7 +88,7 @@ def read_array(source: Source, role: str, decimal: str | None = None, by_name: b
         )
 
     try:
-        value = _read(source, choose, decimal, by_name)
+        value = _read(source, choose, decimal, rows, by_name)
         if value.dtype.kind not in "biufc":
             raise ValueError(f"{role} must hold numbers, not values of type {value.dtype}")
         if hasattr(value, "check_format"):
@@ -99,7 +102,9 @@ def read_array(source: Source, role: str, decimal: str | None = None, by_name: b
     return value
 
 
-def _read(source: Source, choose: Callable[[list[str]], str], decimal: str | None, by_name: bool) -> Any:
+def _read(
+    source: Source, choose: Callable[[list[str]], str], decimal: str | None, rows: int, by_name: bool
+) -> Any:
     path, name = source.path, source.path.name.lower()
     path.stat()  # the same message for a missing file of any format
     if name.endswith(".mat"):
@@ -110,7 +115,7 @@ def _read(source: Source, choose: Callable[[list[str]], str], decimal: str | Non
                 return scipy.sparse.load_npz(path)
             return archive[choose(list(archive))]
     if not name.endswith((".npy", ".mtx", ".mtx.gz", ".mm")):
-        return read_table(path, source.part, decimal)
+        return read_table(path, source.part, decimal, rows)
     if source.part:
         raise ValueError("this format holds one array, which has no name")
     if name.endswith(".npy"):

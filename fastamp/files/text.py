@@ -17,10 +17,13 @@ _ONE_DECIMAL_COMMA = re.compile(r"[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?([eE][
 _ASK_DECIMAL = "say which with --decimal comma or --decimal point"
 
 
-def read_table(path: Path, corner: str | None = None, decimal: str | None = None) -> np.ndarray:
+def read_table(
+    path: Path, corner: str | None = None, decimal: str | None = None, rows: int = 0
+) -> np.ndarray:
     """The numbers from the cell `corner` (such as "B2") on, or else those below the titles and headers.
 
     `decimal` is "," or ".", and is used only where the file does not show which is its decimal mark.
+    `rows` is how many are expected, if known: in one column, only that tells an empty cell from an empty row.
     """
     raw = path.read_bytes()
     lines = raw.decode(json.detect_encoding(raw), "replace").splitlines()
@@ -34,23 +37,22 @@ def read_table(path: Path, corner: str | None = None, decimal: str | None = None
     if delimiter == "," and not left and _is_one_column(lines[top:], decimal):
         delimiter = ";"
     mark = _decimal_mark(_rows(lines, delimiter, top, left), delimiter, decimal)
-    table, first = [], 0
+    table: dict[int, np.ndarray] = {}
     for number, cells in _rows(lines, delimiter, top, left):
-        table.append(_numbers(cells, mark, number, left))
-        first = first or number
-        if len(cells) != len(table[0]):
-            raise ValueError(f"line {number} has {len(cells)} values, but line {first} has {len(table[0])}")
+        table[number] = _numbers(cells, mark, number, left)
+        if len(cells) != len(table[first := next(iter(table))]):
+            raise ValueError(
+                f"line {number} has {len(cells)} values, but line {first} has {len(table[first])}"
+            )
     if not table:
         raise ValueError("holds no numbers")
-    values = np.array(table)
-    headed = any(len(cells) == values.shape[1] for _, cells in _rows(lines[:top], delimiter, 0, left))
-    header, index = not headed and _counts(values), not left and _counts(values.T)
-    if not corner and (header or index):
-        what = " and ".join([f"line {first}"] * header + ["the first column"] * index)
-        raise ValueError(
-            f"the even steps along {what} look like labels: write {path.name}:{'AB'[index]}{first + header} "
-            f"to start at that cell, or {path.name}:A{first} if they are data"
-        )
+    values = np.array(list(table.values()))
+    if values.shape[1] == 1 and len(values) < rows <= len(lines):
+        gap = next((n for n in range(first, number) if n not in table), first - 1 or number + 1)
+        raise ValueError(f"has {len(values)} values for A's {rows} rows; line {gap} holds no number")
+    if not corner:
+        above = next(_rows(lines[:top], delimiter, max(top - 1, 0), left), (0, []))[1]
+        _check_labels(values, 0 if delimiter == " " else len(above), path.name, first, left)
     return values
 
 
@@ -142,6 +144,23 @@ def _number(cell: str, mark: str) -> complex | None:
         return complex(cell.replace("i", "j")) if re.search(r"[\d.][ij]\)?$", cell) else float(cell)
     except ValueError:
         return None
+
+
+def _check_labels(values: np.ndarray, names: int, file: str, line: int, left: int) -> None:
+    """Refuse a table narrower than its header of `names`, or whose first row or column may be labels."""
+
+    def start(down: int = 0, across: int = 0) -> str:
+        return f"{file}:{chr(ord('A') + left + across)}{line + down}"
+
+    if names > values.shape[1]:
+        raise ValueError(f"column {left + names} has a name but no values; to do without it, write {start()}")
+    header, index = names < values.shape[1] and _counts(values), not left and _counts(values.T)
+    if header or index:
+        what = " and ".join([f"line {line}"] * header + ["the first column"] * index)
+        raise ValueError(
+            f"the even steps along {what} look like labels: write {start(header, index)} to start at "
+            f"that cell, or {start()} if they are data"
+        )
 
 
 def _counts(values: np.ndarray) -> bool:
