@@ -15,11 +15,15 @@ import numpy as np
 from fastamp.kernels.jit import inline, kernel
 
 # Entries of Chain.state.
-NOISE, SCALE, UNITS, WORK = range(4)
+NOISE, SCALE, UNITS, FAVOUR, WORK = range(5)
 # The slab's degrees of freedom.
 TAIL = 3.0
 # The share of moves that are made in pairs.
 _PAIRS = 0.3
+# The mean of the exponential prior on the slab's scale, for |y| = 1. It keeps the slab apart from the spike.
+_TYPICAL = 0.1
+# Smaller squared entries are skipped, so that distant columns of a convolution cost nothing.
+_TINY = 1e-28
 
 
 class Model(NamedTuple):
@@ -28,6 +32,7 @@ class Model(NamedTuple):
     gram: np.ndarray  # (P, P + 1): A^H [A y], with |y| = 1
     near: np.ndarray  # (P, L): the columns most like each
     shapes: np.ndarray  # (U, P): each column's relative slab variance, under each choice of units
+    favour: np.ndarray  # (V, P): each column's relative log odds of being active, under each choice
     mean: np.ndarray  # (P,)
     odds: np.ndarray  # odds[k]: log prior ratio of a support of k + 1 columns to one of k
     rows: int
@@ -47,6 +52,7 @@ class Chain(NamedTuple):
     factor: np.ndarray  # (K, P + 1): Q^H [A y], one row per slot
     s: np.ndarray  # (P,): a_n^H (I - Q Q^H) a_n, or -1 for a column in the support
     q: np.ndarray  # (P,): a_n^H (y - A m)
+    bound: np.ndarray  # (P,): scratch
     state: np.ndarray
 
 
@@ -58,7 +64,7 @@ class Draws(NamedTuple):
     white: np.ndarray  # (T + 1, K): unit noise, with a spare row
     gammas: np.ndarray  # (T, K, 2): of shapes TAIL/2 and TAIL/2 + c
     noise: np.ndarray  # (T,): gamma of shape c M
-    exponential: np.ndarray  # (T, U + 1)
+    exponential: np.ndarray  # (T, U + V + 1)
 
 
 def _loop(function: Callable[..., Any]) -> Any:
@@ -79,12 +85,15 @@ def _ridge(model: Model, chain: Chain, slot: int, n: int) -> float:
 
 
 @inline
-def _gain(model: Model, noise: float, s: float, q: complex, ridge: float, mean: complex, bar: float) -> float:
-    """The log Bayes factor for adding a column; only a bound on it, where that already lies below `bar`."""
-    q += ridge * mean
-    gain = model.c * (_abs2(q) / (s + ridge) - ridge * _abs2(mean)) / noise
-    if gain + 0.7 < bar:
-        return gain
+def _fit(model: Model, noise: float, s: float, q: complex, ridge: float, mean: complex) -> float:
+    """The part of a column's log Bayes factor that needs no logarithm. It bounds the whole, to log 2."""
+    return model.c / noise * (_abs2(q + ridge * mean) / (s + ridge) - ridge * _abs2(mean))
+
+
+@inline
+def _volume(model: Model, noise: float, s: float, q: complex, ridge: float, mean: complex) -> float:
+    """The rest of the log Bayes factor."""
+    gain, q = 0.0, q + ridge * mean
     if model.nonnegative:  # twice the share of the amplitude's posterior that lies above zero
         t = -q.real / math.sqrt(2 * noise * (s + ridge))
         gain += math.log(math.erfc(t)) if t < 5 else -t * t - math.log(1.8 * t)
@@ -101,7 +110,7 @@ def _fill(model: Model, chain: Chain, slot: int, n: int) -> None:
     for i in range(k):
         other = chain.factor[chain.order[i]]
         weight = other[n].conjugate()
-        if _abs2(weight) > 1e-28:  # distant columns of a convolution cost nothing
+        if _abs2(weight) > _TINY:
             chain.state[WORK] += 2 * len(row)
             for m in range(len(row)):
                 row[m] -= weight * other[m]
@@ -127,7 +136,7 @@ def _empty(model: Model, chain: Chain, slot: int) -> None:
         if order[i] == slot:
             order[i], order[i + 1] = order[i + 1], slot
             other, pivot = chain.factor[order[i]], chain.column[order[i]]
-            if _abs2(row[pivot]) > 1e-28:
+            if _abs2(row[pivot]) > _TINY:
                 length = 1 / math.sqrt(_abs2(row[pivot]) + _abs2(other[pivot]))
                 sin, cos = row[pivot] * length, other[pivot].real * length
                 for m in range(len(row)):
@@ -150,10 +159,14 @@ def _redraw(model: Model, chain: Chain, slot: int, gumbel: np.ndarray) -> None:
     k, s, q, noise = chain.order[-1], chain.s, chain.q, chain.state[NOISE]
     ridge, shape = noise / chain.var[slot], model.shapes[int(chain.state[UNITS])]
     best, choice = gumbel[len(s)] + math.log(len(chain.column) - k) - model.odds[k], -1
+    mean, bound, favour = model.mean, chain.bound, model.favour[int(chain.state[FAVOUR])]
     for n in range(len(s)):
-        gain = _gain(model, noise, abs(s[n]), q[n], ridge / shape[n], model.mean[n], best - gumbel[n])
-        if gain + gumbel[n] > best and s[n] >= 0:
-            best, choice = gain + gumbel[n], n
+        bound[n] = gumbel[n] + favour[n] + _fit(model, noise, abs(s[n]), q[n], ridge / shape[n], mean[n])
+    for n in range(len(s)):
+        if bound[n] + 0.7 > best and s[n] >= 0:
+            weight = bound[n] + _volume(model, noise, s[n], q[n], ridge / shape[n], mean[n])
+            if weight > best:
+                best, choice = weight, n
     if choice >= 0:
         _fill(model, chain, slot, choice)
 
@@ -175,30 +188,38 @@ def _redraw_pair(model: Model, chain: Chain, slot: int, gumbel: np.ndarray) -> N
     _empty(model, chain, slot)
     _empty(model, chain, partner)
     k, s, q, noise = chain.order[-1], chain.s, chain.q, chain.state[NOISE]
-    vacant = len(chain.column) - k
+    vacant, favour = len(chain.column) - k, model.favour[int(chain.state[FAVOUR])]
     one = model.odds[k] - math.log(vacant)
     two = model.odds[k + 1] - math.log(vacant - 1)
-    best, choice, draw = -np.inf, -1, len(chain.column)
+    best, choice, draw, cross = -np.inf, -1, len(chain.column), chain.factor[slot]  # a row that is free
     for i in range(-1, len(firsts)):  # -1 leaves the slot empty
         n, first, prior, pivot, z = firsts[i], 0.0, one, np.inf, q[0]
         if i >= 0:
             if s[n] < 0:
                 continue
-            ridge = _ridge(model, chain, slot, n)
-            first, prior = one + _gain(model, noise, s[n], q[n], ridge, model.mean[n], -np.inf), two
-            pivot, z = s[n] + ridge, q[n] + ridge * model.mean[n]
+            ridge, mean = _ridge(model, chain, slot, n), model.mean[n]
+            first = _fit(model, noise, s[n], q[n], ridge, mean) + _volume(
+                model, noise, s[n], q[n], ridge, mean
+            )
+            first, prior, pivot, z = first + one + favour[n], two, s[n] + ridge, q[n] + ridge * mean
+        for j, m in enumerate(seconds):
+            cross[j] = model.gram[n, m]
+        for other in chain.order[:k]:
+            row = chain.factor[other]
+            overlap = row[n].conjugate()
+            if _abs2(overlap) > _TINY:
+                for j, m in enumerate(seconds):
+                    cross[j] -= overlap * row[m]
         top = gumbel[draw]
-        for m in seconds:
+        for j, m in enumerate(seconds):
             draw += 1
             if s[m] < 0 or (m == n and i >= 0):
                 continue
-            cross = model.gram[m, n]
-            for j in range(k):
-                cross -= chain.factor[chain.order[j], m].conjugate() * chain.factor[chain.order[j], n]
-            left, ridge = max(s[m] - _abs2(cross) / pivot, 0), _ridge(model, chain, partner, m)
-            bar = max(top, best - first) - prior - gumbel[draw]
-            gain = _gain(model, noise, left, q[m] - cross * z * (1 / pivot), ridge, model.mean[m], bar)
-            top = max(top, gain + prior + gumbel[draw])
+            sm, qm = max(s[m] - _abs2(cross[j]) / pivot, 0), q[m] - cross[j].conjugate() * z * (1 / pivot)
+            ridge, mean = _ridge(model, chain, partner, m), model.mean[m]
+            weight = prior + favour[m] + gumbel[draw] + _fit(model, noise, sm, qm, ridge, mean)
+            if weight + 0.7 > max(top, best - first):
+                top = max(top, weight + _volume(model, noise, sm, qm, ridge, mean))
         draw += 1
         if first + top > best:
             best, choice = first + top, n if i >= 0 else -1
@@ -208,33 +229,38 @@ def _redraw_pair(model: Model, chain: Chain, slot: int, gumbel: np.ndarray) -> N
 
 
 @_loop
-def _back_substitute(chain: Chain, x: np.ndarray, last: int) -> None:
-    """Solve R x = x in place, for an x that is zero past entry `last`."""
-    for i in range(last, -1, -1):
-        row, total = chain.factor[chain.order[i]], x[i]
-        for j in range(i + 1, last + 1):
-            total -= row[chain.column[chain.order[j]]] * x[j]
-        x[i] = total * (1 / row[chain.column[chain.order[i]]].real)
+def _back_substitute(chain: Chain, x: np.ndarray) -> None:
+    """Solve R x = x in place."""
+    k, order, column = chain.order[-1], chain.order, chain.column
+    for i in range(k - 1, -1, -1):
+        row, total = chain.factor[order[i]], x[i]
+        for j in range(i + 1, k):
+            total -= row[column[order[j]]] * x[j]
+        x[i] = total * (1 / row[column[order[i]]].real)
 
 
 @_loop
 def _record(chain: Chain, work: np.ndarray, first: np.ndarray, sums: np.ndarray) -> None:
     """Add the support's exact posterior moments to the sums of x, and of 1, |x|^2 and the variance."""
-    k = chain.order[-1]
+    k, order, column = chain.order[-1], chain.order, chain.column
     for i in range(k):
-        work[i] = chain.factor[chain.order[i], -1]
-    _back_substitute(chain, work, k - 1)
+        work[i] = chain.factor[order[i], -1]
+    _back_substitute(chain, work)
     for i in range(k):
-        n = chain.column[chain.order[i]]
+        n = column[order[i]]
         first[n] += work[i]
         sums[0, n] += 1
         sums[1, n] += _abs2(work[i])
-    for j in range(k):
-        for i in range(j + 1):
-            work[i] = i == j
-        _back_substitute(chain, work, j)
-        for i in range(j + 1):
-            sums[2, chain.column[chain.order[i]]] += chain.state[NOISE] * _abs2(work[i])
+    for i in range(k):  # the variance is the squared norm of a row of R^-1
+        for j in range(i, k):
+            work[j] = i == j
+        for j in range(i, k):
+            if _abs2(work[j]) > _TINY:
+                row = chain.factor[order[j]]
+                entry = work[j] * (1 / row[column[order[j]]].real)
+                sums[2, column[order[i]]] += chain.state[NOISE] * _abs2(entry)
+                for later in range(j + 1, k):
+                    work[later] -= entry * row[column[order[later]]]
 
 
 @_loop
@@ -245,13 +271,13 @@ def _learn(model: Model, chain: Chain, draws: Draws, t: int) -> tuple[float, flo
     """
     k, c, state, order, column = chain.order[-1], model.c, chain.state, chain.order, chain.column
     noise, shape, half = state[NOISE], model.shapes[int(state[UNITS])], TAIL / 2
-    # The draw's own energy is known, so the score need not carry its scatter.
+    # The score is log p(y | x) + log p(x) less the log density of this draw of x.
     x, gammas, score, residual = draws.white[t], draws.gammas[t], 0.0, 1.0
     for i in range(k):
-        score += c * _abs2(x[i]) + model.odds[i]
+        score += c * _abs2(x[i]) + model.odds[i] + model.favour[int(state[FAVOUR]), column[order[i]]]
         score -= c * math.log(c * _abs2(chain.factor[order[i], column[order[i]]]) / (np.pi * noise))
         x[i] = chain.factor[order[i], -1] + math.sqrt(noise) * x[i]
-    _back_substitute(chain, x, k - 1)
+    _back_substitute(chain, x)
     for i in range(k):
         row = model.gram[column[order[i]]]
         total = -2 * row[-1]
@@ -272,13 +298,20 @@ def _learn(model: Model, chain: Chain, draws: Draws, t: int) -> tuple[float, flo
             score += math.lgamma(half + c) - math.lgamma(half) - c * math.log(half)
             score -= (half + c) * math.log(1 + size / (half * state[SCALE]))
             chain.var[order[i]] = (half * state[SCALE] + size) / gammas[order[i], 1]
+    best = -np.inf
+    for u in range(len(model.favour)):
+        weight = -math.log(draws.exponential[t, len(model.shapes) + u])
+        for i in range(k):
+            weight += model.favour[u, column[order[i]]]
+        if weight > best:
+            best, state[FAVOUR] = weight, u
     if model.scale:
         return residual, score
 
-    # The scale's prior is exponential with mean |y|^2, which keeps the slab apart from the spike.
+    # The units are drawn with the scale integrated out, and then the scale.
     best, units, rate = -np.inf, 0, 1.0
     for u in range(len(model.shapes)):
-        weight, total_rate = -math.log(draws.exponential[t, u]), 1.0
+        weight, total_rate = -math.log(draws.exponential[t, u]), 1 / _TYPICAL
         for i in range(k):
             ratio = model.shapes[u, column[order[i]]] / shape[column[order[i]]]
             weight += half * math.log(ratio)

@@ -1,8 +1,12 @@
 """The columns that the support search may use: all of a small A, and the promising ones of a large A."""
 
+__lazy_modules__ = ["scipy.sparse"]
+
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse
 
 from fastamp.operators.base import Operator
 
@@ -11,6 +15,7 @@ _LEAST, _MOST = 1024, 8192
 _HELD = 2**24  # entries of A that may be held at once
 _PROBES = 16
 _NEAR = 15
+_ZERO = 1e-13  # a norm this far below the largest is a zero column's rounding
 
 
 class Pool(NamedTuple):
@@ -38,16 +43,32 @@ class Pool(NamedTuple):
         return inverse / np.outer(norms, norms)
 
 
+def _thin(blocks: Iterable[np.ndarray]) -> "scipy.sparse.csr_array | None":
+    """The blocks as one sparse matrix, if all but a few of their entries are rounding."""
+    parts, held = [], 0
+    for block in blocks:
+        size = abs(block)
+        rows, places = np.nonzero(size > 10 * np.finfo(size.dtype).eps * size.max(1, keepdims=True))
+        held += len(rows)
+        if 16 * len(rows) > block.size or held > _HELD:
+            return None
+        parts.append(scipy.sparse.csr_array((block[rows, places], (rows, places)), block.shape))
+    return scipy.sparse.vstack(parts)
+
+
 def gather(A: Operator, y: np.ndarray, index: np.ndarray, real: bool, known: Pool | None = None) -> Pool:
     """The pool of the columns `index`, for a real or a complex x. Entries of `known` are used again."""
     p, (m, n) = len(index), A.shape
     double, step = np.result_type(A.dtype, np.float64), max(2**20 // max(m, n), 8)
     part = np.real if real else np.asarray
     gram = np.empty((p, p + 1), np.float64 if real else np.complex128)
-    if p * m <= _HELD:
-        columns = np.concatenate([A.columns(index[i : i + step]) for i in range(0, p, step)], dtype=double)
-        gram[:, :-1], gram[:, -1] = part(columns.conj() @ columns.T), part(columns.conj() @ y)
-        rounding = np.finfo(double).eps
+    blocks = (A.columns(index[i : i + step]) for i in range(0, p, step))
+    columns, rounding = np.concatenate([*blocks]) if p * m <= _HELD else _thin(blocks), np.finfo(double).eps
+    if columns is not None:
+        columns = columns.astype(double, copy=False)
+        square = columns.conj() @ columns.T
+        gram[:, :-1] = part(square if isinstance(square, np.ndarray) else square.toarray())
+        gram[:, -1] = part(columns.conj() @ y)
     else:
         todo = np.arange(p)
         if known is not None:
@@ -61,7 +82,7 @@ def gather(A: Operator, y: np.ndarray, index: np.ndarray, real: bool, known: Poo
         gram[:, -1] = part(A.backward(y[None])[0, index])
         rounding = np.finfo(A.dtype).eps
     norms = np.sqrt(np.abs(gram.diagonal()))
-    if not (keep := norms > 1e-13 * norms.max()).all():  # what is smaller is a zero column's rounding
+    if not (keep := norms > _ZERO * norms.max()).all():
         index, norms, gram = index[keep], norms[keep], gram[np.ix_(keep, np.append(keep, True))]
     gram /= norms[:, None]
     gram[:, :-1] /= norms
@@ -75,32 +96,34 @@ class Scout:
         self.A, self.y, self.part = A, y, np.real if real else np.asarray
         probes = np.random.default_rng(0).standard_normal((_PROBES, len(y)))
         self.echo = A.backward(probes.astype(np.result_type(A.dtype, np.float64)))
-        self.norms_sq = np.mean(abs(self.echo) ** 2, axis=0)
+        norms_sq = np.mean(abs(self.echo) ** 2, axis=0)
+        self.norms_sq = np.where(norms_sq > _ZERO**2 * norms_sq.max(), norms_sq, np.inf)
+        self.tilt = np.linspace(1, 1 + 1e-4, len(norms_sq))  # keeps rounding from choosing between equals
 
-    def choose(
-        self, pool: Pool | None, support: np.ndarray, x: np.ndarray, bar: float
-    ) -> tuple[np.ndarray, bool]:
+    def first(self) -> np.ndarray:
+        """The columns most like y."""
+        return np.argsort(-self._gain(self.y, self.norms_sq))[:_LEAST]
+
+    def next(self, pool: Pool, support: np.ndarray, x: np.ndarray, bar: float) -> tuple[np.ndarray, bool]:
         """The next pool, and whether it brings in columns that would lower |y - A x|^2 by over `bar`.
 
-        It keeps the `support` (places in `pool`), and adds the columns that lie nearest to its span and
-        those that best explain the residual.
+        It keeps the `support`, and adds the columns that lie nearest to its span and those that best explain
+        the residual. `support` and `x` refer to `pool`.
         """
-        A, members, left, norms_sq = self.A, support, self.norms_sq, self.norms_sq
-        if pool is not None and len(support):
-            # The probes' part outside the span gives each column's part outside it, with no cancellation.
-            members, fit = pool.columns[support], np.zeros(self.echo.shape, np.result_type(self.echo, x))
-            fit[:, members] = self.echo[:, members] @ pool.inverse(support).T
-            left = np.mean(abs(self.echo - A.backward(A.forward(fit))) ** 2, axis=0)
-        zero, tilt = norms_sq <= 1e-26 * norms_sq.max(), np.linspace(1, 1 + 1e-4, len(x))
-        norms_sq = np.where(zero, 1, norms_sq)
-        q = self.part(A.backward(self.y - A.forward(x[None]))[0])
-        gain = np.where(zero, 0, abs(q) ** 2 / (left + 1e-6 * norms_sq))
-        outside = np.where(zero, np.inf, left / norms_sq + 1e-6)
+        A, members = self.A, pool.columns[support]
+        # The probes' part outside the span gives each column's part outside it, with no cancellation.
+        fit = np.zeros((_PROBES + 1, len(self.tilt)), np.result_type(self.echo, x))
+        fit[1:, members] = self.echo[:, members] @ pool.inverse(support).T
+        fit[0, pool.columns] = x / pool.norms
+        fit = A.forward(fit)
+        outside = np.mean(abs(self.echo - A.backward(fit[1:])) ** 2, axis=0) + 1e-6 * self.norms_sq
+        gain = self._gain(self.y - fit[0], outside)
         gain[members] = 0
-        wanted = np.count_nonzero(gain > bar)
-        close = np.argsort(outside * tilt)[: min(9 * len(members), _MOST // 2 + len(members))]
-        fresh = min(max(_LEAST, min(wanted, 8 * len(members))), _MOST - len(close))
-        index = np.unique(np.concatenate([members, close, np.argsort(-gain * tilt)[:fresh]]))
-        if pool is not None:
-            gain[pool.columns] = 0
-        return index, bool(gain.max() > bar)
+        share = np.divide(outside, self.norms_sq, where=outside < np.inf, out=outside.copy())
+        close = np.argsort(share * self.tilt)[: min(9 * len(members), _MOST // 2 + len(members))]
+        fresh = min(max(_LEAST, min(np.sum(gain > bar), 8 * len(members))), _MOST - len(close))
+        index = np.unique(np.concatenate([members, close, np.argsort(-gain)[:fresh]]))
+        return index, bool(np.any(np.delete(gain, pool.columns) > bar))
+
+    def _gain(self, residual: np.ndarray, outside: np.ndarray) -> np.ndarray:
+        return abs(self.part(self.A.backward(residual[None])[0])) ** 2 / outside * self.tilt

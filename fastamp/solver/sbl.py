@@ -5,19 +5,25 @@ decides which are active. The answer is the posterior mean over the supports tha
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import xlogy
 
 from fastamp.kernels.gibbs import Model
 from fastamp.operators.base import Operator
+from fastamp.operators.dense import Dense
 from fastamp.solver.pool import WHOLE, Pool, Scout, gather
-from fastamp.solver.support import Tick, average, search
+from fastamp.solver.ridge import ridge
+from fastamp.solver.support import Average, Tick, average, search
 
 _MAX_SUPPORT = 1500
-_MAX_POOLS = 30
-_MAX_SIDE = 2**23  # the scout holds some sixty vectors of each side's length
+_MAX_POOLS = 20
+_MAX_SIDE = 2**22  # the scout holds some eighty vectors of each side's length
+# Powers of the squared column norm. The slab's variance in (norm * x) may follow one: 0 is a signal that is
+# alike in norm * x, and 1 in x. So may the odds of being active, as where a table mixes powers of features.
+_SHAPES, _FAVOUR = np.array([[0], [0.5], [1]]), np.array([[0], [-1], [0.5], [1]])
+_LEAST = 1e-300
 
 
 class Posterior(NamedTuple):
@@ -27,7 +33,7 @@ class Posterior(NamedTuple):
     x_var: np.ndarray
     support_prob: np.ndarray
     rate: float
-    mean: complex
+    mean: Any
     var: float
     noise_var: float
     evidence: float  # log p(y), less (log N)/2 for each learned parameter of the prior
@@ -37,7 +43,8 @@ class Posterior(NamedTuple):
 
 def affordable(A: Operator) -> bool:
     """Whether a solve is cheap enough to try unasked."""
-    return max(A.shape) <= 2**17 or (A.shape[0] * A.shape[1] <= 2**27 and max(A.shape) <= _MAX_SIDE)
+    m, n = A.shape
+    return m * n <= 2**25 and max(m, n) <= _MAX_SIDE if isinstance(A, Dense) else max(m, n) <= 2**17
 
 
 def solve(
@@ -47,7 +54,7 @@ def solve(
     starts: Sequence[np.ndarray] = (),
     noise_var: float | None = None,
     rate: float | None = None,
-    mean: complex | None = None,
+    mean: Any = None,
     var: float | None = None,
     nonnegative: bool = False,
     tick: Tick | None = None,
@@ -62,124 +69,165 @@ def solve(
     if max(m, n) > _MAX_SIDE:
         raise ValueError(f'A is {m} x {n}, but method="sbl" takes at most {_MAX_SIDE} rows and columns')
     y = y.astype(np.result_type(y, A.dtype))
-    real = nonnegative or y.dtype.kind != "c"
-    split = 2 if real and y.dtype.kind == "c" else 1  # real numbers in each measurement of a real x
-    c, rows = 0.5 if real else 1.0, split * m
-    x = np.zeros(n, np.float64 if real else np.complex128)
-    x_var, prob, history, stopped = np.zeros(n), np.zeros(n), [], False
+    return _Problem(A, y, noise_var, rate, mean or 0.0, var, nonnegative, tick).solve(starts)
 
-    # The chains see y at unit norm and in a standard phase, so that their draws do not depend on either.
-    size = float(np.linalg.norm(y))
-    lead = np.vdot(np.random.default_rng(0).standard_normal(n), A.backward(y[None])[0])
-    if not lead:  # A explains nothing of y
-        noise = size**2 / m if noise_var is None else noise_var
-        evidence = -c * rows * (np.log(np.pi * noise / split / c) + size**2 / m / noise) if noise else np.inf
-        return Posterior(x, x_var, prob, rate or 0.0, mean or 0.0, var or 0.0, noise, evidence, True, [])
-    unit = size if nonnegative else size * lead / abs(lead)
-    target, power = y / unit, split * size**2
 
-    def report(residual: float, noise: float) -> bool:
-        nonlocal stopped
-        if not stopped:
-            history.append((residual * size**2 / m, noise * power))
-            stopped = bool(tick and tick(*history[-1]))
-        return stopped
+@dataclass
+class _Problem:
+    """Translates between the caller's units and the chains', where y and the columns have unit norm."""
 
-    def describe(pool: Pool) -> Model:
-        k, norms_sq = np.arange(min(len(pool.columns), _MAX_SUPPORT)), pool.norms**2
-        if rate is None:  # the support's size has a prior in 1/(k + 1)^2
-            odds = np.log((k + 1) / (n - k)) + 2 * np.log((k + 1) / (k + 2))
+    A: Operator
+    y: np.ndarray
+    noise_var: float | None
+    rate: float | None
+    mean: Any
+    var: float | None
+    nonnegative: bool
+    tick: Tick | None
+    history: list[tuple[float, float]] = field(default_factory=list)
+    stopped: bool = False
+
+    def __post_init__(self) -> None:
+        self.m, self.n = self.A.shape
+        self.real = self.nonnegative or self.y.dtype.kind != "c"
+        self.dtype, self.c = np.dtype(float if self.real else complex), 0.5 if self.real else 1.0
+        self.parts = 2 if self.real and self.y.dtype.kind == "c" else 1  # of a measurement of a real x
+        self.rows, self.size = self.parts * self.m, float(np.linalg.norm(self.y))
+        # A standard phase keeps the draws from depending on the caller's.
+        lead = np.random.default_rng(0).standard_normal(self.n) @ self.A.backward(self.y[None])[0]
+        self.unit = lead and (self.size if self.nonnegative else self.size * lead / abs(lead))
+
+    def solve(self, starts: Sequence[np.ndarray]) -> Posterior:
+        if not self.unit:
+            return self._nothing()
+        A, y, n = self.A, self.y / self.unit, self.n
+        starts = [np.unique(start) for start in starts if 0 < len(start) <= min(self.m, _MAX_SUPPORT)]
+        scout = Scout(A, y, self.real) if n > WHOLE else None
+        index = np.arange(n) if scout is None else scout.first()
+        pool, more = gather(A, y, np.unique(np.concatenate([index, *starts])), self.real), False
+        for turn in range(_MAX_POOLS + 1):
+            model = self._model(pool)
+            found = search(model, [np.flatnonzero(np.isin(pool.columns, s)) for s in starts], self._report)
+            walker, now = found[0]
+            if scout is None or self.stopped or not walker.settled:
+                break
+            # Noise alone rarely lets any of N columns gain more than log N.
+            index, more = scout.next(pool, walker.support, now.x, 2.5 * np.log(n) * now.noise_var / self.c)
+            if (turn and not more) or turn == _MAX_POOLS:  # the first pool was chosen without a support
+                break
+            starts, pool = [pool.columns[walker.support]], gather(A, y, index, self.real, pool)
+        converged = walker.settled and not (self.stopped or more) and len(walker.support) < _MAX_SUPPORT
+        if converged:
+            now = average([walker for walker, _ in found])
+        # The chains' prior on the support gives way to that of the rate returned.
+        prior = np.interp(
+            now.support_prob.sum(), range(len(model.odds) + 1), np.append(0, model.odds.cumsum())
+        )
+        result = self._posterior(pool, now._replace(score=now.score - prior), converged)
+        if converged and now.noise_var < 30 * model.exact and 0 < len(walker.support) < self.rows:
+            result = self._polish(result, pool.columns[walker.support], now.noise_var)
+        elif scout is None and not self.stopped:
+            result = self._or_dense(result, pool, model)
+        if scout is None:  # what the pool lacks is a zero column, which keeps its prior
+            unseen, rate, mean = np.delete(np.arange(n), pool.columns), result.rate, result.mean
+            result.x[unseen], result.support_prob[unseen] = rate * mean, rate
+            result.x_var[unseen] = rate * (result.var + (1 - rate) * abs(mean) ** 2)
+        return result._replace(x=np.maximum(result.x, 0)) if self.nonnegative else result
+
+    def _report(self, residual: float, noise_var: float) -> bool:
+        if not self.stopped:
+            self.history.append((residual * self.size**2 / self.m, noise_var * self.parts * self.size**2))
+            self.stopped = bool(self.tick and self.tick(*self.history[-1]))
+        return self.stopped
+
+    def _model(self, pool: Pool) -> Model:
+        k, typical = np.arange(min(len(pool.columns), _MAX_SUPPORT)), np.mean(pool.norms**2)
+        relative, power = pool.norms**2 / typical, self.size**2
+        if self.rate is None:  # all sizes are alike, but for extra weight on y being pure noise
+            odds, favour = np.log((k + 1) / (self.n - k)) - 3 * (k == 0), relative**_FAVOUR
         else:
-            odds = np.full(len(k), np.log(max(rate, 1e-300) / max(1 - rate, 1e-300)))
-        # The signal is alike in (column norm) * x, or in x, or something between.
-        shapes = (norms_sq / norms_sq.mean()) ** np.array([[0], [0.5], [1]] if var is None else [[1]])
+            odds = np.full(len(k), np.log(max(self.rate, _LEAST) / max(1 - self.rate, _LEAST)))
+            favour = np.ones((1, len(relative)))
         return Model(
             gram=pool.gram,
             near=pool.near(),
-            shapes=shapes,
-            mean=((mean or 0) * pool.norms / unit).astype(x.dtype),
+            shapes=relative**_SHAPES if self.var is None else relative[None],
+            favour=np.log(favour / favour.mean(1, keepdims=True)),
+            mean=(self.mean * pool.norms / self.unit).astype(self.dtype),
             odds=odds,
-            rows=rows,
-            c=c,
-            exact=max(1e-13, 10 * pool.rounding / rows),
-            noise=0.0 if noise_var is None else max(noise_var / power, 1e-300),
-            scale=0.0 if var is None else max(var * norms_sq.mean() / size**2, 1e-30),
-            nonnegative=nonnegative,
+            rows=self.rows,
+            c=self.c,
+            exact=max(1e-13, 10 * pool.rounding / self.rows),
+            noise=0.0 if self.noise_var is None else max(self.noise_var / self.parts / power, _LEAST),
+            scale=0.0 if self.var is None else max(self.var * typical / power, 1e-30),
+            nonnegative=self.nonnegative,
         )
 
-    starts = [np.unique(start) for start in starts if 0 < len(start) <= min(m, _MAX_SUPPORT)]
-    scout = Scout(A, target, real) if n > WHOLE else None
-    index = np.arange(n) if scout is None else scout.choose(None, np.empty(0, np.intp), x, np.inf)[0]
-    pool, more = gather(A, target, np.unique(np.concatenate([index, *starts])), real), False
-    for turn in range(_MAX_POOLS + 1):
-        model = describe(pool)
-        found = search(model, [np.flatnonzero(np.isin(pool.columns, start)) for start in starts], report)
-        walker, now = found[0]
-        if scout is None or stopped or not walker.settled:
-            break
-        x[:] = 0
-        x[pool.columns] = now.x / pool.norms
-        index, more = scout.choose(pool, walker.support, x, 2.5 * np.log(n) * now.noise_var / c)
-        if (turn and not more) or turn == _MAX_POOLS:  # the first pool was chosen without a support
-            break
-        starts, pool = [pool.columns[walker.support]], gather(A, target, index, real, pool)
-    if not stopped and walker.settled:
-        now = average(found)
-    full = len(walker.support) >= _MAX_SUPPORT or (
-        scout is not None and 2 * len(walker.support) > len(pool.columns)
-    )
-    converged = walker.settled and not (stopped or more or full)
-
-    x[:] = 0
-    x[pool.columns], x_var[pool.columns] = now.x * unit / pool.norms, now.x_var * size**2 / pool.norms**2
-    prob[pool.columns], noise, k = now.support_prob, now.noise_var * power, now.support_prob.sum()
-    evidence = now.score + now.entropy - 2 * c * rows * np.log(size)
-    if converged and now.noise_var < 1.5 * model.exact and len(walker.support) < rows:
-        x, x_var, prob, exact_noise = _polish(
-            A, y, pool.columns[walker.support], real, nonnegative, noise_var
+    def _posterior(self, pool: Pool, now: Average, converged: bool) -> Posterior:
+        n, mean, k = self.n, self.mean, float(now.support_prob.sum())
+        x, x_var, prob = np.zeros(n, self.dtype), np.zeros(n), np.zeros(n)
+        x[pool.columns] = now.x * self.unit / pool.norms
+        x_var[pool.columns], prob[pool.columns] = now.x_var * (self.size / pool.norms) ** 2, now.support_prob
+        spread = np.sum(
+            abs(x - prob * mean) ** 2 + x_var + (1 - prob) * (prob * mean - 2 * x) * np.conj(mean)
         )
-        evidence += c * (rows - k) * np.log(noise / exact_noise)
-        noise = exact_noise
-    if nonnegative:
-        np.maximum(x, 0, out=x)
+        rate = min(k / n, 1) if self.rate is None else self.rate
+        var = max(spread.real / (k or 1), 0) if self.var is None else self.var
+        evidence = now.evidence + k * np.log(max(rate, _LEAST)) + (n - k) * np.log(max(1 - rate, 1e-16))
+        evidence -= 2 * self.c * self.rows * np.log(self.size)
+        evidence -= ((self.rate is None) + (self.var is None)) / 2 * np.log(n)
+        noise_var = now.noise_var * self.parts * self.size**2 if self.noise_var is None else self.noise_var
+        return Posterior(x, x_var, prob, rate, mean, var, noise_var, float(evidence), converged, self.history)
 
-    # The score holds the chains' prior on the support; the evidence is for the rate that is returned.
-    learned = (rate is None) + (var is None)
-    rate = k / n if rate is None else rate
-    evidence -= np.interp(k, np.arange(len(model.odds) + 1), np.append(0, model.odds.cumsum()))
-    evidence += xlogy(k, rate) + xlogy(max(n - k, 0), max(1 - rate, 1e-300)) - learned / 2 * np.log(n)
-    mean = mean or 0.0
-    if var is None:
-        var = float(
-            np.sum(np.abs(x) ** 2 + x_var - 2 * (x * np.conj(mean)).real + prob * abs(mean) ** 2) / (k or 1)
+    def _or_dense(self, best: Posterior, pool: Pool, model: Model) -> Posterior:
+        """Ridge regression instead, if the prior is free to be dense and the evidence is for it."""
+        if self.rate is not None or self.var is not None or self.mean or self.nonnegative:
+            return best
+        if 8 * best.support_prob.sum() < min(self.A.shape) and 100 * self.m * best.noise_var < self.size**2:
+            return best  # a few columns explain nearly all of y
+        spare = self.m - len(pool.columns)
+        columns = self.A.columns(pool.columns) / pool.norms[:, None] if spare < 0 else None
+        # Too few spare rows cannot measure the noise, and then only clear evidence may overrule the data.
+        bar = best.evidence + (-3 if 0 <= spare <= 2 else 3)
+        for shape in model.shapes[:: 2 if np.ptp(model.shapes) > 0.1 else 3]:
+            dense = self._posterior(pool, ridge(model, columns, shape), True)
+            if dense.evidence > bar:
+                best, bar = dense, dense.evidence + 1e-3
+        return best
+
+    def _nothing(self) -> Posterior:
+        """The answer where A explains no part of y."""
+        power = self.size**2 / self.m
+        noise_var = power if self.noise_var is None else self.noise_var
+        noise = max(noise_var, _LEAST)
+        evidence = -self.c * self.rows * (np.log(np.pi * noise / self.parts / self.c) + power / noise)
+        moments = np.zeros(self.n, self.dtype), np.zeros(self.n), np.zeros(self.n)
+        return Posterior(
+            *moments, self.rate or 0.0, self.mean, self.var or 0.0, noise_var, evidence, True, []
         )
-    if scout is None:  # a zero column keeps its prior
-        unseen = np.delete(np.arange(n), pool.columns)
-        x[unseen], x_var[unseen], prob[unseen] = rate * mean, rate * (var + (1 - rate) * abs(mean) ** 2), rate
-    noise = noise if noise_var is None else noise_var
-    return Posterior(x, x_var, prob, rate, mean, var, noise, float(evidence), converged, history)
 
-
-def _polish(
-    A: Operator, y: np.ndarray, support: np.ndarray, real: bool, nonnegative: bool, noise_var: float | None
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
-    """Least squares on the support, for data more exact than the Gram matrix can tell."""
-    (m, n), part = A.shape, np.real if real else np.asarray
-    rounding = (100 * np.finfo(A.dtype).eps * np.linalg.norm(y)) ** 2 / m
-    for last in False, True:
-        pool = gather(A, y, support, real)
-        inverse, x = pool.inverse(np.arange(len(support))), np.zeros(n, pool.gram.dtype)
-        residual = y
-        for _ in range(4):  # iterative refinement wins back the digits that the Gram matrix loses
-            x[support] += inverse @ part(A.backward(residual[None])[0, support])
-            residual = y - A.forward(x[None])[0]
-        noise = np.linalg.norm(residual) ** 2 / max(m - len(support), 1)
-        if last or noise <= rounding:
-            break
-        # Coefficients that were too faint to see beside y stand out in the residual.
-        faint = solve(A, residual, starts=[support], noise_var=noise_var).support_prob > 0.5
-        support = np.union1d(support, np.flatnonzero(faint))
-    noise = noise_var or max(noise, 1e-4 * rounding)
-    x_var, prob = np.zeros(n), np.zeros(n)
-    x_var[support], prob[support] = noise * inverse.diagonal().real, 1
-    return x, x_var, prob, float(noise)
+    def _polish(self, rough: Posterior, support: np.ndarray, assumed: float) -> Posterior:
+        """Least squares on the support, for data more exact than the Gram matrix can tell."""
+        A, y, part = self.A, self.y, np.real if self.real else np.asarray
+        rounding = (np.finfo(A.dtype).eps * self.size) ** 2 / self.m
+        for last in False, True:
+            pool = gather(A, y, support, self.real)
+            support, inverse = pool.columns, pool.inverse(np.arange(len(pool.columns)))
+            x, residual = np.zeros(self.n, self.dtype), y
+            for _ in range(4):  # refinement wins back the digits that the Gram matrix loses
+                x[support] += inverse @ part(A.backward(residual[None])[0, support])
+                residual = y - A.forward(x[None].astype(y.dtype))[0]
+            noise = max(np.linalg.norm(residual) ** 2 / max(self.m - len(support) / self.parts, 1), rounding)
+            if last or noise < 1e4 * rounding:
+                break
+            # Coefficients that were too faint to see beside y stand out in the residual.
+            faint = solve(A, residual, starts=[support], noise_var=self.noise_var).support_prob > 0.5
+            support = np.union1d(support, np.flatnonzero(faint))
+        noise = max(self.noise_var or noise, rounding)
+        x_var, prob = np.zeros(self.n), np.zeros(self.n)
+        x_var[support], prob[support] = noise / self.parts * inverse.diagonal().real, 1
+        gain = self.c * (self.rows - len(support)) * np.log(assumed * self.parts * self.size**2 / noise)
+        noise_var = noise if self.noise_var is None else self.noise_var
+        return rough._replace(
+            x=x, x_var=x_var, support_prob=prob, noise_var=noise_var, evidence=rough.evidence + gain
+        )

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import entr
 
 from fastamp.kernels import gibbs
 from fastamp.kernels.gibbs import NOISE, SCALE, TAIL, WORK, Chain, Draws, Model
@@ -12,10 +11,10 @@ from fastamp.kernels.gibbs import NOISE, SCALE, TAIL, WORK, Chain, Draws, Model
 # The noise variance may fall by this factor in one pass: a quick descent freezes wrong supports in.
 _COOLING = 0.5
 _PASSES, _MAX_ROUNDS = 8, 40
-_CHAINS = 6
-_LEAST_AVERAGED, _MOST_AVERAGED = 24, 400
+_CHAINS, _AGREE = 16, 3
+_LEAST_AVERAGED, _MOST_AVERAGED = 24, 200
 # Multiplications: what may go on extra chains, on a longer average, on one compiled call, and on one chain.
-_CHAINS_WORK, _AVERAGE_WORK, _CALL_WORK, _MAX_WORK = 3e8, 4e8, 1e9, 1e11
+_CHAINS_WORK, _AVERAGE_WORK, _CALL_WORK, _MAX_WORK = 3e8, 4e8, 1e9, 5e10
 
 type Tick = Callable[[float, float], bool]
 
@@ -29,16 +28,23 @@ class Average(NamedTuple):
     residual: float  # squared norm
     score: float  # log p(y, support)
     noise_var: float
+    entropy: float  # of the support, as if its members were independent
 
     @property
-    def entropy(self) -> float:
-        return float(np.sum(entr(self.support_prob) + entr(np.maximum(1 - self.support_prob, 0))))
+    def evidence(self) -> float:
+        return self.score + self.entropy
+
+
+def _entropy(prob: np.ndarray) -> float:
+    prob = prob[(prob > 0) & (prob < 1)]
+    return -float(prob @ np.log(prob) + (1 - prob) @ np.log1p(-prob))
 
 
 def _merge(parts: Sequence[Average], weights: Sequence[float]) -> Average:
     shares = np.divide(weights, sum(weights))
     mean = Average(*(shares @ np.array(values) for values in zip(*parts, strict=True)))
-    return mean._replace(x_var=mean.x_var + shares @ [abs(part.x - mean.x) ** 2 for part in parts])
+    between = shares @ [abs(part.x - mean.x) ** 2 for part in parts]
+    return mean._replace(x_var=mean.x_var + between, entropy=_entropy(mean.support_prob))
 
 
 class Walker:
@@ -51,7 +57,7 @@ class Walker:
         self.floor = max((1 - np.vdot(b, fit).real) / max(model.rows - k, 1), model.noise, model.exact)
         scale = model.scale or 1 / (k + 1)
         var = np.full(k, scale) if model.scale else scale + abs(fit) ** 2
-        self._seat(support, var, np.array([self.floor, scale, 0, 0]))
+        self._seat(support, var, np.array([self.floor, scale, 0, 0, 0]))
 
     def _seat(self, support: np.ndarray, var: np.ndarray, state: np.ndarray) -> None:
         k, p, dtype = len(support), len(self.model.gram), self.model.gram.dtype
@@ -63,6 +69,7 @@ class Walker:
             factor=np.empty((slots, p + 1), dtype),
             s=np.empty(p),
             q=np.empty(p, dtype),
+            bound=np.empty(p),
             state=state,
         )
         self.gumbel = self.rng.gumbel(size=4 * p + 4096)
@@ -87,20 +94,21 @@ class Walker:
             rng.normal(0, (2 * model.c) ** -0.5, (passes + 1, slots * dtype.itemsize // 8)).view(dtype),
             rng.standard_gamma([TAIL / 2, TAIL / 2 + model.c], (passes, slots, 2)),
             rng.standard_gamma(model.c * model.rows, passes),
-            rng.standard_exponential((passes, len(model.shapes) + 1)),
+            rng.standard_exponential((passes, len(model.shapes) + len(model.favour) + 1)),
         )
         floors = np.maximum(self.floor * _COOLING ** np.arange(1, passes + 1), model.exact)
         self.floor = floors[-1]
         x, sums, trace = np.zeros(p, dtype), np.zeros((3, p)), np.empty((passes, 3))
         gibbs.sweep(model, self.chain, draws, floors, x, sums, trace)
         x, (prob, square, var) = x / passes, sums / passes
-        return Average(x, np.maximum(square - abs(x) ** 2, 0) + var, prob, *trace.mean(0))
+        x_var, (residual, score, noise) = np.maximum(square - abs(x) ** 2, 0) + var, trace.sum(0) / passes
+        return Average(x, x_var, prob, residual, score, noise, _entropy(prob))
 
     def run(self, passes: int) -> Average:
         """Average over some passes, made in calls short enough for Ctrl-C and for slots to keep up."""
         parts, counts = [], []
         while passes:
-            vacant = min(len(self.chain.column), len(self.model.odds) - 1) > len(self.support) + 1
+            vacant = len(self.chain.column) >= min(len(self.support) + 3, len(self.model.odds))
             counts.append(min(passes, 50 if vacant else 4, 1 + int(_CALL_WORK // self.cost)))
             parts.append(self._sweep(counts[-1]))
             passes -= counts[-1]
@@ -112,32 +120,33 @@ class Walker:
         for _ in range(_MAX_ROUNDS):
             now, state = self.run(_PASSES), self.chain.state
             cold = self.floor < state[NOISE] or self.floor == self.model.exact
-            self.settled = cold and now.score + now.entropy < best + 1
+            self.settled = cold and now.evidence < best + 1
             if tick(now.residual, now.noise_var) or self.settled or state[WORK] > _MAX_WORK:
                 break
-            best = max(best, now.score + now.entropy)
+            best = max(best, now.evidence)
         return now
 
 
+def _leaders(found: Sequence[tuple[Walker, Average]]) -> list[tuple[Walker, Average]]:
+    """The chains whose evidence is within its scatter of the best."""
+    best = max((now for _, now in found), key=lambda now: now.evidence)
+    return [(walker, now) for walker, now in found if now.evidence >= best.evidence - 2 - best.entropy**0.5]
+
+
 def search(model: Model, starts: Sequence[np.ndarray], tick: Tick) -> list[tuple[Walker, Average]]:
-    """Settle a chain from each start, and more from nothing while they are cheap. Returns the best first."""
+    """Settle a chain from each start, and more from nothing until the best agree. Returns those."""
     found, spent = [], 0
     for seed, start in enumerate([*starts, *[np.empty(0, np.intp)] * _CHAINS]):
         walker = Walker(model, seed, start)
         found.append((walker, walker.settle(tick)))
         spent += 5 * _PASSES * walker.cost
-        if not walker.settled or (spent > _CHAINS_WORK and seed + 1 >= len(starts)):
+        enough = spent > _CHAINS_WORK or len(_leaders(found)) >= _AGREE
+        if not walker.settled or (enough and seed + 1 >= len(starts)):
             break
-    # Scores differ by rounding where the supports are forced, and then the earlier chain wins.
-    return sorted(
-        found, key=lambda pair: 1e-3 * [w for w, _ in found].index(pair[0]) - pair[1].score - pair[1].entropy
-    )
+    return _leaders(found)
 
 
-def average(found: Sequence[tuple[Walker, Average]]) -> Average:
-    """The posterior moments from the chains whose scores are within their scatter of the best."""
-    best, last = found[0]
-    bar = last.score + last.entropy - 2 - np.sqrt(last.entropy)
-    walkers = [walker for walker, now in found if now.score + now.entropy >= bar]
-    passes = np.clip(_AVERAGE_WORK // best.cost, _LEAST_AVERAGED, _MOST_AVERAGED) // len(walkers)
+def average(walkers: Sequence[Walker]) -> Average:
+    """The posterior moments from some settled chains."""
+    passes = np.clip(_AVERAGE_WORK // walkers[0].cost, _LEAST_AVERAGED, _MOST_AVERAGED) // len(walkers)
     return _merge([walker.run(int(passes)) for walker in walkers], [1] * len(walkers))
