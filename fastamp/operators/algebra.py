@@ -3,15 +3,16 @@
 import numpy as np
 
 from fastamp import checks
-from fastamp.operators.base import Array, Gram, Operator, filled, row_norm_sq
+from fastamp.operators.base import Array, Gram, Operator, by_parts, row_norm_sq
+from fastamp.operators.diagonal import Diagonal
+from fastamp.operators.implicit import Implicit
 
 
-class Composite(Operator):
+class Composite(Implicit):
     """An operator that is built from others."""
 
     def __init__(self, shape: tuple[int, int], *parts: Operator) -> None:
-        self.shape = shape
-        self.dtype = np.result_type(*(part.dtype for part in parts))
+        super().__init__(shape, np.result_type(*(part.dtype for part in parts)))
         self.trusted = all(part.trusted for part in parts)
         self.real_domain = any(part.real_domain for part in parts)
 
@@ -32,9 +33,21 @@ class Product(Composite):
     def backward(self, s: Array, out: Array | None = None) -> Array:
         return self.right.backward(self.left.backward(s), out)
 
+    def backward_real(self, s: Array, out: Array) -> Array:
+        if self.right.dtype.kind == "c":
+            return self.right.backward_real(self.left.backward(s), out)
+        between = np.empty_like(out, shape=(len(s), self.left.shape[1]))
+        return self.right.backward(self.left.backward_real(s, between), out)
+
     def gram(self) -> Gram | None:
-        if (c := row_norm_sq(self.right)) is not None and (gram := self.left.gram()) is not None:
-            return Gram(c * gram.d, gram.basis)
+        outer, inner = self.left.gram(), self.right.gram()
+        if outer is None or inner is None:
+            return None
+        if np.ndim(inner.d) == 0 or (isinstance(self.left, Diagonal) and inner.basis is None):
+            return Gram(outer.d * inner.d, outer.basis)
+        if (c := _unitary_multiple(self.left)) is not None:
+            unitary = self.left / c**0.5
+            return Gram(c * inner.d, unitary if inner.basis is None else unitary @ inner.basis)
         return None
 
     def subbands(self) -> np.ndarray | None:
@@ -42,6 +55,10 @@ class Product(Composite):
 
     def frobenius_sq(self) -> float | None:
         if (c := row_norm_sq(self.right)) is not None and (total := self.left.frobenius_sq()) is not None:
+            return c * total
+        if (c := _unitary_multiple(self.left)) is not None and (
+            total := self.right.frobenius_sq()
+        ) is not None:
             return c * total
         return super().frobenius_sq()
 
@@ -64,6 +81,9 @@ class Scaled(Composite):
 
     def backward(self, s: Array, out: Array | None = None) -> Array:
         return self.A.backward(s * self.factor.conjugate(), out)
+
+    def backward_real(self, s: Array, out: Array) -> Array:
+        return self.A.backward_real(s * self.factor.conjugate(), out)
 
     def gram(self) -> Gram | None:
         gram = self.A.gram()
@@ -94,7 +114,7 @@ class Adjoint(Composite):
         return self.A.forward(s, out)
 
     def gram(self) -> Gram | None:
-        c = row_norm_sq(self.A) if self.shape[0] == self.shape[1] else None
+        c = _unitary_multiple(self.A)
         return None if c is None else Gram(c)
 
     def frobenius_sq(self) -> float | None:
@@ -133,7 +153,7 @@ class RealPart(Composite):
     def forward(self, x: Array, out: Array | None = None) -> Array:
         out = self.output(x, self.shape[0], out)
         if x.dtype.kind == "c":
-            return filled(out, self.forward(x.real.copy()) + 1j * self.forward(x.imag.copy()))
+            return by_parts(self.forward, x, out)
         if self.A.dtype.kind == "c":
             self.A.forward(x, _paired(out))
         else:
@@ -143,8 +163,8 @@ class RealPart(Composite):
     def backward(self, s: Array, out: Array | None = None) -> Array:
         out = self.output(s, self.shape[1], out)
         if s.dtype.kind == "c":
-            return filled(out, self.backward(s.real.copy()) + 1j * self.backward(s.imag.copy()))
-        return filled(out, self.A.backward(_paired(s)).real)
+            return by_parts(self.backward, s, out)
+        return self.A.backward_real(_paired(s), out)
 
     def subbands(self) -> np.ndarray | None:
         return self.A.subbands()
@@ -155,6 +175,11 @@ class RealPart(Composite):
     def columns(self, index: np.ndarray) -> Array:
         complex_type = np.result_type(self.dtype, np.complex64)
         return np.ascontiguousarray(self.A.columns(index), complex_type).view(self.dtype)
+
+
+def _unitary_multiple(A: Operator) -> float | None:
+    """c if A^H A = A A^H = c I is known to hold, with c > 0."""
+    return (row_norm_sq(A) or None) if A.shape[0] == A.shape[1] else None
 
 
 def _paired(block: Array) -> Array:

@@ -21,10 +21,19 @@ def signal_shape(shape: Any) -> tuple[int, ...]:
 
 
 def per_sample(values: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
-    """One finite number for each sample of the signal, flat."""
-    array = checks.numeric(values, name)
+    """One finite number for each sample of the signal, as a new flat array: of int8 if all are +1 or -1."""
+    array = checks.numeric(values, name, finite=False)
     _check_fit(array, shape, name)
-    return array.ravel()
+    signs = (array == 1).view(np.int8) - (array == -1).view(np.int8)
+    if np.count_nonzero(signs) == signs.size:
+        return np.asarray(signs).ravel()
+    checks.require_finite(array, name)
+    return np.array(array, order="C").ravel()
+
+
+def has_one_modulus(values: np.ndarray, modulus: float) -> bool:
+    """Whether all the values have this absolute value, to within their own rounding."""
+    return bool(np.abs(np.abs(values) - modulus).max() <= 4 * np.finfo(values.dtype).eps * modulus)
 
 
 def row_indices(rows: Any, shape: tuple[int, ...]) -> np.ndarray:

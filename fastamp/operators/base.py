@@ -1,6 +1,7 @@
 """What the solvers need of a matrix."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,6 +41,10 @@ class Operator(ABC):
     @abstractmethod
     def backward(self, s: Array, out: Array | None = None) -> Array:
         """A^H applied to each row of the (T, M) block s."""
+
+    def backward_real(self, s: Array, out: Array) -> Array:
+        """The real part of `backward`, written to the real block `out`."""
+        return filled(out, self.backward(s).real)
 
     def gram(self) -> Gram | None:
         """The eigendecomposition of A A^H, where the structure gives it for nothing."""
@@ -85,7 +90,7 @@ class Operator(ABC):
                 f"the operand has shape {array.shape}, but {self!r} needs ({size},) or ({size}, T) here; "
                 "flatten a picture with .ravel()"
             )
-        result = product(np.ascontiguousarray(np.atleast_2d(array.T)))
+        result = product(np.require(np.atleast_2d(array.T), requirements=["C", "A", "W", "E"]))
         return result[0] if array.ndim == 1 else result.T
 
     # The algebra is built on this class, so it is imported at first use.
@@ -129,7 +134,9 @@ class Operator(ABC):
     def __neg__(self) -> "Operator":
         return self * -1
 
-    dot = __mul__
+    def dot(self, other: Any) -> Any:
+        """The same as `*`."""
+        return self * other
 
     def __repr__(self) -> str:
         return f"<{self.shape[0]} x {self.shape[1]} {type(self).__name__} of {self.dtype}>"
@@ -143,6 +150,26 @@ def filled(out: Array, values: Array) -> Array:
     """`out`, after `values` have been copied into it."""
     out[...] = values
     return out
+
+
+def by_parts(product: Callable[[Array], Array], block: Array, out: Array) -> Array:
+    """Fill `out` with a real matrix times a complex block, using a product that takes only real ones."""
+    parts = product(np.concatenate([block.real, block.imag]))
+    out.real, out.imag = parts[: len(block)], parts[len(block) :]
+    return out
+
+
+def suits_kernels(*blocks: tuple[Array, int]) -> bool:
+    """Whether (block, row length) pairs keep the protocol to the letter, since kernels check no bounds."""
+    first = blocks[0][0]
+    return all(
+        isinstance(block, np.ndarray)
+        and block.shape == (len(first), size)
+        and block.dtype.char in ("fF" if first.dtype.char in "fF" else "dD")
+        and block.dtype.isnative
+        and block.flags.carray
+        for block, size in blocks
+    )
 
 
 def row_norm_sq(A: Operator) -> float | None:

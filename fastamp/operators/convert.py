@@ -33,7 +33,7 @@ def as_operator(A: Any, name: str = "A") -> Operator:
     if _is_sparse(A):
         return Sparse(A, name)
     if is_implicit(A):
-        return Foreign(A, name)
+        return _unwrapped(A, name) or Foreign(A, name)
     matrix = checks.numeric(A, name, finite=False)
     if matrix.ndim != 2:
         raise ValueError(f"{name} must be a matrix, but has shape {matrix.shape}")
@@ -48,6 +48,25 @@ def compose(left: Any, right: Any) -> Operator:
 def is_implicit(A: Any) -> bool:
     """Whether A is an operator or a sparse matrix, rather than an array."""
     return hasattr(A, "matvec") or _is_sparse(A)
+
+
+def _unwrapped(A: Any, name: str) -> Operator | None:
+    """What a SciPy or PyLops operator merely wraps: a stored matrix, or a product with one of ours, whose
+    structure would otherwise be lost."""
+    if type(A).__module__.partition(".")[0] not in ("scipy", "pylops"):
+        return None
+    kind = type(A).__name__
+    if kind in ("MatrixLinearOperator", "MatrixMult") and A.A.shape == A.shape:
+        return as_operator(A.A, name)
+    if kind == "_ProductLinearOperator" and _holds_ours(A):
+        return Product(*(as_operator(factor, name) for factor in A.args))
+    return A.Op if kind == "LinearOperator" and isinstance(getattr(A, "Op", None), Operator) else None
+
+
+def _holds_ours(A: Any) -> bool:
+    if type(A).__name__ == "_ProductLinearOperator":
+        return any(map(_holds_ours, A.args))
+    return isinstance(getattr(A, "Op", A), Operator)
 
 
 def _is_sparse(A: Any) -> bool:

@@ -1,12 +1,18 @@
 """A SciPy sparse matrix."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
 from fastamp import checks
-from fastamp.operators.base import Array, Operator, filled
+from fastamp.kernels import sparse
+from fastamp.kernels.threads import parallel
+from fastamp.operators.base import Array, Operator, filled, suits_kernels
+
+_SMALLEST = 100_000  # fewer multiplications than this in a product are not worth a compilation
+_WIDEST = 32  # vectors in one sweep over the matrix
 
 
 class Sparse(Operator):
@@ -25,17 +31,71 @@ class Sparse(Operator):
             k = finite.argmin()
             row = np.searchsorted(matrix.indptr, k, side="right") - 1
             what = "NaN" if np.isnan(matrix.data[k]) else "inf"
-            raise ValueError(f"{name} contains {what} at position ({row}, {matrix.indices[k]})")
+            raise ValueError(f"{name} must be finite, but {name}[{row}, {matrix.indices[k]}] is {what}")
         self.matrix, self.shape, self.dtype = matrix, matrix.shape, dtype
+        self._data: dict[np.dtype, np.ndarray] = {}
 
     def forward(self, x: Array, out: Array | None = None) -> Array:
-        return filled(self.output(x, self.shape[0], out), (self.matrix @ x.T).T)
+        out = self.output(x, self.shape[0], out)
+        if not self._is_large(x, out):
+            return filled(out, (self.matrix @ x.T).T)
+        for group in _groups(len(x)):
+            block, result = np.ascontiguousarray(x[group].T, out.dtype), out[group].T
+            target = result if result.flags.c_contiguous else np.empty(result.shape, out.dtype)
+            self._sweep(sparse.gather, 64, block, target)
+            if target is not result:
+                result[...] = target
+        return out
 
     def backward(self, s: Array, out: Array | None = None) -> Array:
-        return filled(self.output(s, self.shape[1], out), (self.matrix.T @ s.conj().T).T.conj())
+        out = self.output(s, self.shape[1], out)
+        if not self._is_large(out, s):
+            return filled(out, (self._transposed @ s.conj().T).T.conj())
+        # Each chunk has a sum of its own to clear and to add, which its entries must outweigh.
+        chunks = 2 ** min(max(self.matrix.nnz // (8 * self.shape[1]), 2).bit_length() - 1, 3)
+        for group in _groups(len(s)):
+            block = np.ascontiguousarray(s[group].T, out.dtype)
+            sums = np.empty((chunks, self.shape[1], block.shape[1]), out.dtype)
+            self._sweep(sparse.scatter, chunks, block, sums)
+            for part in sums[2:]:
+                sums[0] += part
+            np.add(sums[0].T, sums[1].T, out=out[group])
+        return out
 
     def frobenius_sq(self) -> float:
-        return float(np.square(np.abs(self.matrix.data), dtype=np.float64).sum())
+        data = self.matrix.data.astype(np.result_type(self.dtype, np.float64), copy=False)
+        return float(np.vdot(data, data).real)
 
     def columns(self, index: np.ndarray) -> Array:
-        return self.matrix[:, index].T.toarray(order="C")
+        return self._by_column[index].toarray()
+
+    def _is_large(self, x: Array, s: Array) -> bool:
+        return self.matrix.nnz * len(x) >= _SMALLEST and suits_kernels((x, self.shape[1]), (s, self.shape[0]))
+
+    def _sweep(self, loop: Any, chunks: int, block: np.ndarray, target: np.ndarray) -> None:
+        matrix, dtype = self.matrix, block.dtype if self.dtype.kind == "c" else block.real.dtype
+        if dtype not in self._data:
+            self._data[dtype] = np.ascontiguousarray(matrix.data, dtype)
+        edges = np.searchsorted(
+            matrix.indptr, np.linspace(0, matrix.nnz, chunks + 1).astype(matrix.indptr.dtype)
+        )
+        edges[-1] = self.shape[0]
+        starts, indices = (
+            np.ascontiguousarray(a).view(f"u{a.itemsize}") for a in (matrix.indptr, matrix.indices)
+        )
+        work = matrix.nnz * (2 + block.shape[1] // 2)
+        parallel(loop, chunks, work, edges, starts, indices, self._data[dtype], block, target)
+
+    @cached_property
+    def _transposed(self) -> Any:
+        return self.matrix.T
+
+    @cached_property
+    def _by_column(self) -> Any:
+        return self._transposed.tocsr()
+
+
+def _groups(count: int) -> list[slice]:
+    """Runs of vectors to multiply together. A few go quicker one by one."""
+    width = _WIDEST if count >= 4 else 1
+    return [slice(start, start + width) for start in range(0, count, width)]

@@ -1,63 +1,112 @@
 """Chosen rows of an orthonormal transform."""
 
-__lazy_modules__ = ["scipy.fft"]
+__lazy_modules__ = ["fastamp.operators.chirp", "scipy.fft"]
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import scipy.fft
 
-from fastamp.operators import arguments
-from fastamp.operators.base import Array, Gram, Operator, filled
+from fastamp.kernels import threads
+from fastamp.operators import arguments, plan, tiled
+from fastamp.operators.base import Array, Gram, by_parts, filled, suits_kernels
+from fastamp.operators.chirp import Chirp
+from fastamp.operators.implicit import Implicit
 
 
-class Subsampled(Operator):
+class Subsampled(Implicit):
     """T(signs * x.reshape(shape)).ravel()[rows] for an orthonormal transform T."""
 
-    dtype: np.dtype = np.dtype(np.float64)
+    kind: plan.Kind
 
     def __init__(self, shape: Any, rows: Any, signs: Any = None) -> None:
         self.signal_shape = arguments.signal_shape(shape)
         self.rows = arguments.row_indices(rows, self.signal_shape)
-        self.shape = (len(self.rows), math.prod(self.signal_shape))
-        self.signs: np.ndarray | None = None
-        self._orthogonal = True
-        if signs is not None:
-            signs = arguments.per_sample(signs, self.signal_shape, "signs")
-            self.dtype = np.result_type(self.dtype, signs)
-            self._orthogonal = bool(np.abs(np.abs(signs) - 1).max() <= 4 * np.finfo(np.float64).eps)
-            self.signs = signs.copy()
+        self.signs = None if signs is None else arguments.per_sample(signs, self.signal_shape, "signs")
+        is_complex = self.kind == "fft" or (self.signs is not None and self.signs.dtype.kind == "c")
+        super().__init__((len(self.rows), math.prod(self.signal_shape)), complex if is_complex else float)
+        # The kernels flip signs themselves; any other factors are applied before them.
+        self._factors = None if self.signs is None or self.signs.dtype == np.int8 else self.signs
+        self._orthogonal = self._factors is None or arguments.has_one_modulus(self._factors, 1)
 
     @abstractmethod
-    def transform(self, signals: Array, axes: tuple[int, ...]) -> Array:
-        """T along the axes."""
+    def transform(self, signals: Array) -> Array:
+        """T along all axes but the first."""
 
     @abstractmethod
-    def inverse(self, spectra: Array, axes: tuple[int, ...]) -> Array:
-        """T^H along the axes."""
+    def inverse(self, spectra: Array) -> Array:
+        """T^H along all axes but the first."""
 
     def forward(self, x: Array, out: Array | None = None) -> Array:
         out = self.output(x, self.shape[0], out)
-        if self.signs is not None:
-            x = np.multiply(x, self.signs, out=self.output(x, self.shape[1]))
-        spectra = self.transform(x.reshape(len(x), *self.signal_shape), self._axes)
-        return filled(out, spectra.reshape(x.shape)[:, self.rows])
+        if fast := self._fast_for(x, out):
+            return fast(x if self._factors is None else self._signed(x), out, False)
+        spectra = self.transform(self._signed(x).reshape(len(x), *self.signal_shape))
+        return filled(out, spectra.reshape(x.shape).take(self.rows, axis=1))
 
     def backward(self, s: Array, out: Array | None = None) -> Array:
         out = self.output(s, self.shape[1], out)
+        if fast := self._fast_for(out, s):
+            fast(s, out, True)
+            return out if self._factors is None else np.multiply(out, self._factors.conj(), out=out)
         spectra = np.zeros_like(out)
         spectra[:, self.rows] = s
-        x = self.inverse(spectra.reshape(len(s), *self.signal_shape), self._axes).reshape(out.shape)
+        x = self.inverse(spectra.reshape(len(s), *self.signal_shape)).reshape(out.shape)
         return filled(out, x) if self.signs is None else np.multiply(x, self.signs.conj(), out=out)
+
+    def backward_real(self, s: Array, out: Array) -> Array:
+        if self.kind == "fft" and self._factors is None and (fast := self._fast_for(out, s)):
+            return fast(s, out, True)
+        return super().backward_real(s, out)
 
     def gram(self) -> Gram | None:
         return Gram(1.0) if self._orthogonal else None
 
-    @property
-    def _axes(self) -> tuple[int, ...]:
-        return tuple(range(1, len(self.signal_shape) + 1))
+    def _signed(self, x: Array) -> Array:
+        if self.signs is None:
+            return x
+        return np.multiply(x, self.signs, out=self.output(x, self.shape[1]))
+
+    def _fast_for(self, x: Array, s: Array) -> Callable[[Array, Array, bool], Array] | None:
+        if x.size >= tiled.SMALLEST and suits_kernels((x, self.shape[1]), (s, self.shape[0])) and self._rows:
+            return self._compiled
+        return None
+
+    def _compiled(self, block: Array, out: Array | None, adjoint: bool) -> Array:
+        """A product without `_factors`. The kernels take complex spectra for the FFT alone."""
+        assert self._rows is not None
+        if out is None:
+            out = np.empty((len(block), self.shape[adjoint]), block.dtype)
+        if self.kind != "fft" and out.dtype.kind == "c":
+            if block.dtype.kind != "c":
+                return filled(out, self._compiled(block, None, adjoint))
+            return by_parts(partial(self._compiled, out=None, adjoint=adjoint), block, out)
+        spectrum = np.result_type(block, np.complex64) if self.kind == "fft" else block.dtype
+        if adjoint:
+            self._rows.backward(block.astype(spectrum, copy=False), out)
+        else:
+            self._rows.forward(block, out.view(spectrum))
+        return out
+
+    @cached_property
+    def _rows(self) -> "tiled.Rows | Chirp | None":
+        signs = self.signs if self._factors is None else None
+        if transform := tiled.suited(self.kind, self.signal_shape):
+            return tiled.Rows(transform, self.rows, signs)
+        size = self.shape[1]
+        if self.kind != "hadamard" and max(self.signal_shape) == size and tiled.SMALLEST <= size < 2**29:
+            return Chirp(self.kind, size, self.rows, signs)
+        return None
+
+
+def options(block: Array) -> dict[str, Any]:
+    """The arguments of scipy.fft for an orthonormal transform along all axes but the first."""
+    workers = threads.limit.get() if block.size >= 2**17 else 1
+    return {"axes": tuple(range(1, block.ndim)), "norm": "ortho", "workers": workers}
 
 
 class SubsampledDCT(Subsampled):
@@ -78,11 +127,13 @@ class SubsampledDCT(Subsampled):
     array([1., 1.])
     """
 
-    def transform(self, signals: Array, axes: tuple[int, ...]) -> Array:
-        return scipy.fft.dctn(signals, axes=axes, norm="ortho")
+    kind = "dct"
 
-    def inverse(self, spectra: Array, axes: tuple[int, ...]) -> Array:
-        return scipy.fft.idctn(spectra, axes=axes, norm="ortho")
+    def transform(self, signals: Array) -> Array:
+        return scipy.fft.dctn(signals, **options(signals))
+
+    def inverse(self, spectra: Array) -> Array:
+        return scipy.fft.idctn(spectra, **options(spectra))
 
 
 class SubsampledFFT(Subsampled):
@@ -97,10 +148,39 @@ class SubsampledFFT(Subsampled):
     array([5.5, 0.5])
     """
 
-    dtype: np.dtype = np.dtype(np.complex128)
+    kind = "fft"
 
-    def transform(self, signals: Array, axes: tuple[int, ...]) -> Array:
-        return scipy.fft.fftn(signals, axes=axes, norm="ortho")
+    def transform(self, signals: Array) -> Array:
+        return scipy.fft.fftn(signals, **options(signals))
 
-    def inverse(self, spectra: Array, axes: tuple[int, ...]) -> Array:
-        return scipy.fft.ifftn(spectra, axes=axes, norm="ortho")
+    def inverse(self, spectra: Array) -> Array:
+        return scipy.fft.ifftn(spectra, **options(spectra))
+
+
+class SubsampledHadamard(Subsampled):
+    """Chosen rows of the Hadamard matrix in Sylvester's order, divided by the root of N.
+
+    The parameters are those of `SubsampledDCT`. Each size in `shape` must be a power of two.
+
+    Examples
+    --------
+    >>> SubsampledHadamard(4, rows=[0, 1, 3]) @ [1, 2, 3, 5]
+    array([ 5.5, -1.5,  0.5])
+    """
+
+    kind = "hadamard"
+
+    def __init__(self, shape: Any, rows: Any, signs: Any = None) -> None:
+        if any(size.bit_count() != 1 for size in arguments.signal_shape(shape)):
+            raise ValueError(f"shape must hold powers of two for a Hadamard transform, but is {shape}")
+        super().__init__(shape, rows, signs)
+
+    def transform(self, signals: Array) -> Array:
+        x = signals.reshape(len(signals), -1) * self.shape[1] ** -0.5
+        for _ in range(self.shape[1].bit_length() - 1):
+            even, odd = x[:, ::2], x[:, 1::2]
+            x = np.concatenate([even + odd, even - odd], axis=1)
+        return x.reshape(signals.shape)
+
+    def inverse(self, spectra: Array) -> Array:
+        return self.transform(spectra)

@@ -1,0 +1,297 @@
+# mypy: disable-error-code="no-untyped-def"
+"""Fourier-like transforms in two passes over memory.
+
+The signal is a matrix of n1 x n2. The first pass transforms its columns, a tile of adjacent ones at a time,
+and leaves them transposed in a work array. The second transforms the tiles of that array and picks out the
+wanted outputs. A row of a tile is one `lanes` value, so each butterfly acts on all its columns at once.
+
+Each kernel also runs as its own adjoint: the same steps in reverse, with real and imaginary parts swapped,
+which conjugates every factor. fastamp.operators.plan makes the tables.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastamp.kernels import lanes
+from fastamp.kernels.jit import inline, kernel
+from fastamp.kernels.lanes import BYTES, load, store, times_i
+
+# How the first pass reads the signal.
+COMPLEX = 0
+REAL = 1  # as complex values with no imaginary part; the adjoint keeps the real part
+PACKED = 2  # real, with two adjacent columns in each complex value
+SNAKING = 3  # packed, with every second row reversed
+
+
+class Butterflies(NamedTuple):
+    """An FFT down a tile, in place and by decimation in frequency; then a mixing of pairs of rows."""
+
+    size: int
+    stages: np.ndarray  # radix, stride, start of its twiddles (-1 if all are 1), start of its roots of unity
+    factors: np.ndarray
+    pairs: np.ndarray
+    mixers: np.ndarray  # a 2 x 2 matrix for each pair
+
+
+class FirstPass(NamedTuple):
+    butterflies: Butterflies
+    columns: int
+    entry: np.ndarray  # the row of the tile for each row of the signal
+    reads: np.ndarray  # [second tile, square, lane]: places in a tile of this pass
+    writes: np.ndarray  # [first tile, square, lane]: places in a tile of the work array
+
+
+class SecondPass(NamedTuple):
+    """The twiddle between the passes is coarse[tile, row] * fine[row, lane], or 1 if they are empty."""
+
+    butterflies: Butterflies
+    coarse: np.ndarray
+    fine: np.ndarray
+
+
+class Selection(NamedTuple):
+    """The outputs, grouped by tile: entries starts[t] to starts[t + 1] take tile t's `slots` to `places`."""
+
+    starts: np.ndarray
+    slots: np.ndarray
+    places: np.ndarray
+    scales: np.ndarray  # of all outputs, and a further one for the very first slot
+
+
+@inline
+def _get(tile, at, factors, i, twiddled):
+    z = load(tile, at)
+    return z * factors[np.uint64(i)] if twiddled else z
+
+
+@inline
+def _put(tile, at, z, factors, i, twiddled):
+    store(tile, at, z * factors[np.uint64(i)] if twiddled else z)
+
+
+@inline
+def _radix2(tile, at, step, w, i, before, after):
+    a, b = load(tile, at), _get(tile, at + step, w, i + 1, before)
+    store(tile, at, a + b)
+    _put(tile, at + step, a - b, w, i + 1, after)
+
+
+@inline
+def _radix4(tile, at, step, w, i, before, after):
+    a, b = load(tile, at), _get(tile, at + step, w, i + 1, before)
+    c, d = _get(tile, at + 2 * step, w, i + 2, before), _get(tile, at + 3 * step, w, i + 3, before)
+    even, odd, across, turned = a + c, b + d, a - c, times_i(b - d)
+    store(tile, at, even + odd)
+    _put(tile, at + step, across - turned, w, i + 1, after)
+    _put(tile, at + 2 * step, even - odd, w, i + 2, after)
+    _put(tile, at + 3 * step, across + turned, w, i + 3, after)
+
+
+@inline
+def _radix_odd(tile, at, step, w, i, before, after, radix, roots, spare):
+    """Inputs t and -t meet the same cosine and opposite sines, and so do outputs k and -k."""
+    row = 2 * BYTES // tile.itemsize
+    total = first = load(tile, at)
+    for t in range(1, radix // 2 + 1):
+        a = _get(tile, at + t * step, w, i + t, before)
+        b = _get(tile, at + (radix - t) * step, w, i + radix - t, before)
+        store(spare, t * row, a + b)
+        store(spare, (radix - t) * row, a - b)
+        total = total + (a + b)
+    store(tile, at, total)
+    for k in range(1, radix // 2 + 1):
+        cosines, sines, turn = first, lanes.zeros(tile), 0
+        for t in range(1, radix // 2 + 1):
+            turn += k if turn + k < radix else k - radix
+            root = w[np.uint64(roots + turn)]
+            cosines = cosines + load(spare, t * row) * root.real
+            sines = sines + load(spare, (radix - t) * row) * root.imag
+        _put(tile, at + k * step, cosines + times_i(sines), w, i + k, after)
+        _put(tile, at + (radix - k) * step, cosines - times_i(sines), w, i + radix - k, after)
+
+
+@inline
+def _mix(tile, pairs, mixers, adjoint):
+    half = BYTES // tile.itemsize
+    for n in range(len(pairs)):
+        p = len(pairs) - 1 - n if adjoint else n
+        first, second = (2 * pairs[p, 0] + adjoint) * half, (2 * pairs[p, 1] + adjoint) * half
+        a, b = load(tile, first), load(tile, second)
+        store(tile, first, a * mixers[p, 0] + b * mixers[p, 1 + adjoint])
+        store(tile, second, a * mixers[p, 2 - adjoint] + b * mixers[p, 3])
+
+
+@kernel
+def _transform(tile, plan, spare, adjoint):
+    size, stages, w, pairs, mixers = plan
+    half = BYTES // tile.itemsize
+    if adjoint:
+        _mix(tile, pairs, mixers, 1)
+    for n in range(len(stages)):
+        s = len(stages) - 1 - n if adjoint else n
+        radix, stride, start, roots = stages[s, 0], stages[s, 1], stages[s, 2], stages[s, 3]
+        before, after = start >= 0 and adjoint, start >= 0 and not adjoint
+        step = stride * 2 * half
+        for block in range(size // (radix * stride)):
+            at = block * radix * step + adjoint * half
+            if radix == 4:
+                for j in range(stride):
+                    _radix4(tile, at + j * 2 * half, step, w, start + 4 * j, before, after)
+            elif radix == 2:
+                for j in range(stride):
+                    _radix2(tile, at + j * 2 * half, step, w, start + 2 * j, before, after)
+            else:
+                for j in range(stride):
+                    i = start + radix * j
+                    _radix_odd(tile, at + j * 2 * half, step, w, i, before, after, radix, roots, spare)
+    if not adjoint:
+        _mix(tile, pairs, mixers, 0)
+
+
+@inline
+def _read(tile, x, signs, layout, plan, column):
+    half, n2 = BYTES // tile.itemsize, plan.columns
+    for r in range(len(plan.entry)):
+        backwards = layout == SNAKING and r % 2 == 1
+        at = r * n2 + (n2 - column - 2 * half if backwards else column)
+        z = lanes.load_real(x, at) if layout == REAL else lanes.load_pairs(x, at * (1 + (layout == COMPLEX)))
+        if len(signs):
+            z = lanes.signed_pairs(z, signs, at) if layout >= PACKED else lanes.signed(z, signs, at)
+        store(tile, plan.entry[r] * 2 * half, lanes.mirrored(z) if backwards else z)
+
+
+@inline
+def _write(tile, x, signs, layout, plan, column):
+    half, n2 = BYTES // tile.itemsize, plan.columns
+    for r in range(len(plan.entry)):
+        backwards = layout == SNAKING and r % 2 == 1
+        at = r * n2 + (n2 - column - 2 * half if backwards else column)
+        z = load(tile, plan.entry[r] * 2 * half)
+        z = lanes.mirrored(z) if backwards else z
+        if len(signs):
+            z = lanes.signed_pairs(z, signs, at) if layout >= PACKED else lanes.signed(z, signs, at)
+        if layout == REAL:
+            lanes.store_real(x, at, z)
+        else:
+            lanes.store_pairs(x, at * (1 + (layout == COMPLEX)), z)
+
+
+@kernel
+def first_pass(first, last, scratch, x, signs, layout, work, plan, adjoint):
+    """From the signals x to work[signal, tile], or back. A chunk is a tile's worth of a signal's columns.
+
+    The columns that are left over form a tile that overlaps the one before it, in the same chunk.
+    """
+    half, n1 = BYTES // x.itemsize, len(plan.entry)
+    width = 2 * half if layout >= PACKED else half
+    chunks = plan.columns // width
+    tile, spare = scratch[: (n1 + 2) * 2 * half], scratch[(n1 + 2) * 2 * half :]
+    for chunk in range(first, last):
+        signal, t = chunk // chunks, chunk % chunks
+        for own in range(t, len(plan.writes) if t == chunks - 1 else t + 1):
+            column = min(own * width, plan.columns - width)
+            if not adjoint:
+                _read(tile, x[signal], signs, layout, plan, column)
+                store(tile, n1 * 2 * half, lanes.zeros(tile))  # two rows of zeros that the tables may name
+                store(tile, (n1 + 1) * 2 * half, lanes.zeros(tile))
+                _transform(tile, plan.butterflies, spare, adjoint)
+            for other in range(len(plan.reads)):
+                for square in range(plan.reads.shape[1]):
+                    here, there = plan.reads[other, square], plan.writes[own, square]
+                    if adjoint:
+                        lanes.transpose(work[signal, other], there, tile, here)
+                    else:
+                        lanes.transpose(tile, here, work[signal, other], there)
+            if adjoint:
+                _transform(tile, plan.butterflies, spare, adjoint)
+                _write(tile, x[signal], signs, layout, plan, column)
+
+
+@inline
+def _finish(tile, t, plan, spare, adjoint):
+    half = BYTES // tile.itemsize
+    if adjoint:
+        _transform(tile, plan.butterflies, spare, adjoint)
+    for r in range(plan.coarse.shape[1]):
+        at = (2 * r + adjoint) * half
+        store(tile, at, load(tile, at) * (load(plan.fine, 2 * r * half) * plan.coarse[t, r]))
+    if not adjoint:
+        _transform(tile, plan.butterflies, spare, adjoint)
+
+
+@kernel
+def second_pass(first, last, scratch, s, is_complex, work, plan, selection, adjoint):
+    """From the work array to the chosen outputs s, or back. A chunk is a tile."""
+    half, one = np.uint64(BYTES // s.itemsize), np.uint64(1)
+    starts, slots, places, scales = selection
+    scale = scales[0]
+    for chunk in range(first, last):
+        signal, t = chunk // work.shape[1], chunk % work.shape[1]
+        tile, values = work[signal, t], s[signal]
+        entries = range(starts[t], starts[t + 1])
+        if adjoint:
+            for r in range(plan.butterflies.size):
+                store(tile, r * 2 * BYTES // s.itemsize, lanes.zeros(tile))
+            if is_complex:
+                for e in entries:
+                    slot, place = np.uint64(slots[e]), np.uint64(places[e]) << one
+                    tile[slot], tile[slot + half] = scale * values[place], scale * values[place + one]
+            else:
+                for e in entries:
+                    tile[slots[e]] = scale * values[places[e]]
+            if t == 0:
+                tile[0] *= scales[1]
+        _finish(tile, t, plan, scratch, adjoint)
+        if not adjoint:
+            if t == 0:
+                tile[0] *= scales[1]
+            if is_complex:
+                for e in entries:
+                    slot, place = np.uint64(slots[e]), np.uint64(places[e]) << one
+                    values[place], values[place + one] = scale * tile[slot], scale * tile[slot + half]
+            else:
+                for e in entries:
+                    values[places[e]] = scale * tile[slots[e]]
+
+
+@kernel
+def filter_pass(first, last, scratch, response, work, plan, adjoint):
+    """The second pass, a product with `response` (or its conjugate), and the second pass back.
+
+    With an empty response it stops after the first of these, which leaves a response in the work array.
+    """
+    half = BYTES // work.itemsize
+    for chunk in range(first, last):
+        signal, t = chunk // work.shape[1], chunk % work.shape[1]
+        tile = work[signal, t]
+        for back in range(2 if len(response) else 1):
+            if back:
+                gains = response[t]
+                for r in range(plan.butterflies.size):
+                    at = (2 * r + adjoint) * half
+                    store(tile, at, load(tile, at) * load(gains, 2 * r * half))
+            _finish(tile, t, plan, scratch, back == 1)
+
+
+@kernel
+def group_by_tile(rows, lane_major, tiles, lanes_at, rows_at, starts, slots, places):
+    """Fill a Selection by a counting sort.
+
+    An output's flat index has two digits: one picks a tile and a lane, the other a row of that tile. A
+    negative entry of `lanes_at` stands for its complement, with the rows counted from the end.
+    """
+    n1, n2 = np.uint32(len(tiles)), np.uint32(len(rows_at))
+    for i in range(len(rows)):
+        k = np.uint32(rows[i])
+        starts[np.uint32(tiles[k // n2 if lane_major else k % n1] + 2)] += np.uint64(1)
+    for t in range(2, len(starts)):
+        starts[t] += starts[t - 1]
+    for i in range(len(rows)):
+        k = np.uint32(rows[i])
+        k1, k2 = (k // n2, k % n2) if lane_major else (k % n1, k // n1)
+        lane, t = lanes_at[k1], np.uint32(tiles[k1] + 1)
+        e = starts[t]
+        starts[t] = e + np.uint64(1)
+        slots[e] = (~lane if lane < 0 else lane) + rows_at[np.uint32(n2 - 1 - k2 if lane < 0 else k2)]
+        places[e] = i
