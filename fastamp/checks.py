@@ -45,3 +45,26 @@ def require_finite(array: np.ndarray, name: str) -> None:
             place = (start + first, *rest)
             what = "NaN" if np.isnan(array[place]) else "inf"
             raise ValueError(f"{name} must be finite, but {name}[{', '.join(map(str, place))}] is {what}")
+
+
+def variances(value: Any, problems: int) -> np.ndarray:
+    """`noise_var` as a column with one value per problem."""
+    array = numeric(value, "noise_var")
+    if array.shape not in ((), (problems,)):
+        raise ValueError(
+            f"noise_var must be one number or one per column of y ({problems}), not {array.shape}"
+        )
+    if array.dtype.kind == "c" or array.min() < 0:
+        raise ValueError(f"noise_var must be real and not negative, not {value!r}")
+    return np.full(problems, array, float)[:, None]
+
+
+def signs(y: Any, weights: Any) -> np.ndarray:
+    """One-bit measurements as -1 and +1."""
+    y = numeric(y, "y")
+    used = np.asarray(weights) != 0 if np.shape(weights) == y.shape[:1] else slice(None)
+    values = np.unique(y[used] if y.ndim else y)
+    if not (set(values.tolist()) <= {-1, 1} or set(values.tolist()) <= {0, 1}):
+        shown = ", ".join(f"{value:g}" for value in values[:4]) + ", ..." * (len(values) > 4)
+        raise ValueError(f"y must hold signs, -1 and 1 or 0 and 1, but it has {len(values)} values: {shown}")
+    return np.where(y.real > 0, 1, -1).astype(y.real.dtype)

@@ -7,15 +7,17 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core import cgutils, types
 from numba.core.caching import FunctionCache
-from numba.extending import register_jitable
+from numba.extending import intrinsic, register_jitable
 
 # Everything in `fastmath=True` but the promise of finite values, which would hide a NaN.
 OPTIONS: dict[str, Any] = {"fastmath": {"nsz", "arcp", "contract", "reassoc"}, "error_model": "numpy"}
+INLINED: Any = {"forceinline": True, **OPTIONS}
 
 # Numba's cache misses edits to other files, so the shared sources go into each entry's name.
 _SHARED = hashlib.sha256(
-    b"".join(Path(__file__).with_name(name).read_bytes() for name in ("jit.py", "scalar.py"))
+    b"".join(Path(__file__).with_name(name).read_bytes() for name in ("jit.py", "layout.py", "scalar.py"))
 ).hexdigest()[:8]
 
 
@@ -35,15 +37,38 @@ class _Cache(FunctionCache):
             super().save_overload(sig, data)
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a loop at its first call with each set of types. It releases the GIL and is cached on disk."""
     function.__qualname__ += f"_{_SHARED}"
-    compiled = numba.njit(function, nogil=True, no_cfunc_wrapper=True, **OPTIONS)
+    options |= {"nogil": True, "no_cfunc_wrapper": True, **OPTIONS}
+    compiled = numba.njit(function, **options)
     with contextlib.suppress(RuntimeError):  # raised when no cache folder is writable
         compiled._cache = _Cache(function)
     return compiled
 
 
+def lean_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel that allocates no arrays. Without reference counts it compiles and starts sooner."""
+    return kernel(function, _nrt=False)
+
+
+def _stack(context: Any, like: Any, size: Any) -> Any:
+    """Room on the stack for a constant number of values of `like`'s type.
+
+    LLVM knows that it overlaps nothing, so loops with many such streams still vectorise.
+    """
+    if not isinstance(size, types.IntegerLiteral):
+        return None
+
+    def allocate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return cgutils.alloca_once(builder, context.get_data_type(like.dtype), size=size.literal_value)
+
+    return types.CPointer(like.dtype)(like, size), allocate
+
+
+stack: Any = intrinsic(prefer_literal=True)(_stack)
+
+
 def inline[F: Callable[..., Any]](function: F) -> F:
-    """Let kernels call a function, which stays plain Python elsewhere. Inlining lets their loops vectorise."""
-    return register_jitable(forceinline=True, **OPTIONS)(function)
+    """Let kernels inline a function, which stays plain Python elsewhere."""
+    return register_jitable(**INLINED)(function)

@@ -16,13 +16,15 @@ import numba
 # Waking a thread costs about as much as this many cheap element operations.
 _WORK_PER_THREAD = 150_000
 
-limit: ContextVar[int] = ContextVar("limit", default=numba.config.NUMBA_NUM_THREADS)
+_THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+
+limit: ContextVar[int] = ContextVar("limit", default=_THREADS)
 _pool: ThreadPoolExecutor
 
 
 def _new_pool() -> None:
     global _pool
-    _pool = ThreadPoolExecutor(max(numba.config.NUMBA_NUM_THREADS - 1, 1), "fastamp")
+    _pool = ThreadPoolExecutor(max(_THREADS - 1, 1), "fastamp")
 
 
 _new_pool()

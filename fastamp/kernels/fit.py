@@ -1,0 +1,200 @@
+"""Learning a mixture: the M step, and the contest in which mixtures of several shapes fit a summary of r."""
+
+import math
+
+import numpy as np
+
+from fastamp.kernels.histogram import LEVELS, SECTORS
+from fastamp.kernels.jit import inline, lean_kernel, stack
+from fastamp.kernels.layout import (
+    COUNT,
+    FREE_MEANS,
+    FREE_RATE,
+    FREE_VARS,
+    FREE_WEIGHTS,
+    MEAN_IM,
+    MEAN_RE,
+    MEAN_WEIGHT,
+    SHIFT_IM,
+    SHIFT_RE,
+    SPREAD,
+    TIED,
+    VAR,
+    VAR_WEIGHT,
+    WEIGHT,
+)
+from fastamp.kernels.scalar import abs2, component, decay, em_terms, log, log_height
+
+MAX_POINTS = LEVELS * SECTORS
+MAX_CONTESTED = 8  # components
+_WEIGHTS = (MAX_CONTESTED + 1) * MAX_POINTS
+_PSEUDO = 1e-2  # a count that every component is granted, so that none dies
+
+
+@lean_kernel
+def maximise(theta: np.ndarray, sums: np.ndarray, tau: np.ndarray, rules: np.ndarray) -> None:
+    """One M step for each mixture theta[i], in place.
+
+    Only the labels count as hidden, not x. That has the fixed points of the usual EM step, and reaches them
+    much sooner when a component is narrow.
+    """
+    for i in range(len(theta)):
+        p, s, rule = theta[i], sums[i], rules[i]
+        active = rate = turn_re = turn_im = power = spread = var_weight = 0.0
+        for k in range(1, len(p)):
+            if p[k, WEIGHT] > 0:
+                active += s[k, COUNT] + _PSEUDO
+                rate += p[k, WEIGHT]
+                turn_re += p[k, MEAN_RE] * s[k, SHIFT_RE] + p[k, MEAN_IM] * s[k, SHIFT_IM]
+                turn_im += p[k, MEAN_RE] * s[k, SHIFT_IM] - p[k, MEAN_IM] * s[k, SHIFT_RE]
+                power += (p[k, MEAN_RE] * p[k, MEAN_RE] + p[k, MEAN_IM] * p[k, MEAN_IM]) * s[k, MEAN_WEIGHT]
+                spread += s[k, SPREAD]
+                var_weight += s[k, VAR_WEIGHT]
+        new_rate = active / (active + s[0, COUNT] + _PSEUDO) if rule & FREE_RATE else rate
+        p[0, WEIGHT] = 1 - new_rate
+        for k in range(1, len(p)):
+            if p[k, WEIGHT] > 0:
+                share = (s[k, COUNT] + _PSEUDO) / active if rule & FREE_WEIGHTS else p[k, WEIGHT] / rate
+                p[k, WEIGHT] = new_rate * share
+                re = im = 0.0
+                if rule & TIED:
+                    n, excess = var_weight, spread
+                    if power > 0:
+                        re = (turn_re * p[k, MEAN_RE] - turn_im * p[k, MEAN_IM]) / power
+                        im = (turn_re * p[k, MEAN_IM] + turn_im * p[k, MEAN_RE]) / power
+                else:
+                    n, excess = s[k, VAR_WEIGHT], s[k, SPREAD]
+                    if rule & FREE_MEANS and n > _PSEUDO:
+                        re, im = s[k, SHIFT_RE] / s[k, MEAN_WEIGHT], s[k, SHIFT_IM] / s[k, MEAN_WEIGHT]
+                p[k, MEAN_RE] += re
+                p[k, MEAN_IM] += im
+                if rule & FREE_VARS and n > _PSEUDO:
+                    # No variance is below that of its own mean's estimate.
+                    phi, floor = excess / n - re * re - im * im, tau[i] / (n if n > 1 else 1.0)
+                    p[k, VAR] = phi if phi > floor else floor
+
+
+@inline
+def _start(p: np.ndarray, shape: np.ndarray, present: np.ndarray, rule: int, angle: float) -> None:
+    rate, power = 1 - present[0, WEIGHT], 0.0
+    for k in range(1, len(p)):
+        power += present[k, WEIGHT] * (
+            abs2(present[k, MEAN_RE]) + abs2(present[k, MEAN_IM]) + present[k, VAR]
+        )
+    if rule & FREE_RATE and rate > 0.5:
+        rate = 0.5
+    re, im = math.sqrt(power / rate) * math.cos(angle), math.sqrt(power / rate) * math.sin(angle)
+    p[0, WEIGHT] = 1 - rate
+    for k in range(1, len(p)):
+        p[k, WEIGHT], p[k, VAR] = rate * shape[k, WEIGHT], power / rate * shape[k, VAR]
+        p[k, MEAN_RE] = re * shape[k, MEAN_RE] - im * shape[k, MEAN_IM]
+        p[k, MEAN_IM] = im * shape[k, MEAN_RE] + re * shape[k, MEAN_IM]
+
+
+@lean_kernel
+def contest(
+    first: int,
+    last: int,
+    table: np.ndarray,
+    scale: np.ndarray | None,
+    bias: np.ndarray | None,
+    cut: bool | None,
+    c: float,
+    tau: np.ndarray,
+    shapes: np.ndarray,
+    symmetry: np.ndarray,
+    entries: np.ndarray,
+    rules: np.ndarray,
+    sums: np.ndarray,
+    scores: np.ndarray,
+    steps: int,
+) -> None:
+    """Fit each mixture entries[i, s] to the points of table[i] by EM, in place, and score its evidence.
+
+    Entry 0 is the present prior. The others start as `shapes`, scaled to its rate and power and turned to
+    face the data. The evidence is the log likelihood less an Occam factor for each learned parameter. An
+    entry is dropped once it cannot catch up with those before it.
+    """
+    count, re, im = stack(tau, MAX_POINTS), stack(tau, MAX_POINTS), stack(tau, MAX_POINTS)
+    spread, top, total = stack(tau, MAX_POINTS), stack(tau, MAX_POINTS), stack(tau, MAX_POINTS)
+    logs, factors = stack(tau, _WEIGHTS), stack(tau, _WEIGHTS)
+    for i in range(first, last):
+        n, bins, out, noise = 0, table[i], sums[i], tau[i]
+        for j in range(len(bins)):
+            if bins[j, 0] > 0:
+                count[n], re[n], im[n] = bins[j, 0], bins[j, 1] / bins[j, 0], bins[j, 2] / bins[j, 0]
+                spread[n] = bins[j, 3] / bins[j, 0] - re[n] * re[n] - im[n] * im[n]
+                n += 1
+        best = -math.inf
+        for s in range(entries.shape[1]):
+            p, rule, before = entries[i, s], rules[i, s], -math.inf
+            if s:
+                # The mean of r^symmetry, with the largest values weighing most, shows the direction.
+                turns, along, across = symmetry[s - 1], 0.0, 0.0
+                for j in range(n):
+                    a, b = re[j], im[j]
+                    weight = count[j] * (a * a + b * b) if turns < 4 else count[j]
+                    for _ in range(turns >> 1):
+                        a, b = a * a - b * b, 2 * a * b
+                    along, across = along + weight * a, across + weight * b
+                _start(p, shapes[s - 1], entries[i, 0], rule, math.atan2(across, along) / turns)
+            for step in range(steps):
+                for j in range(n):
+                    top[j], total[j] = -math.inf, 0.0
+                for k in range(len(p)):
+                    if k == 0 or p[k, WEIGHT] > 0:
+                        mu, phi, own = complex(p[k, MEAN_RE], p[k, MEAN_IM]), p[k, VAR], k * MAX_POINTS
+                        height = log_height(p[k, WEIGHT], mu.real, phi, noise, c, cut is not None)
+                        for j in range(n):
+                            size = None if scale is None else scale[i, j]
+                            exponent, factor, _, _ = component(
+                                complex(re[j], im[j]), noise, mu, phi, c, size, cut
+                            )
+                            exponent += height - c / (phi + noise) * spread[j]
+                            if bias is not None:
+                                exponent += bias[i, j] * (k > 0)
+                            logs[own + j], factors[own + j] = exponent, factor
+                            top[j] = exponent if exponent > top[j] else top[j]
+                for k in range(len(p)):
+                    if k == 0 or p[k, WEIGHT] > 0:
+                        for j in range(n):
+                            factors[k * MAX_POINTS + j] *= decay(top[j] - logs[k * MAX_POINTS + j])
+                            total[j] += factors[k * MAX_POINTS + j]
+                likelihood = 0.0
+                for j in range(n):
+                    likelihood += count[j] * (top[j] + log(total[j]))
+                    total[j] = count[j] / total[j]
+
+                occam = 0.0
+                for k in range(len(p)):
+                    if k == 0 or p[k, WEIGHT] > 0:
+                        mu, phi = complex(p[k, MEAN_RE], p[k, MEAN_IM]), p[k, VAR]
+                        held = mean_weight = shift_re = shift_im = var_weight = excess = 0.0
+                        for j in range(n):
+                            w, size = (
+                                factors[k * MAX_POINTS + j] * total[j],
+                                None if scale is None else scale[i, j],
+                            )
+                            terms = em_terms(w, complex(re[j], im[j]), noise, mu, phi, size)
+                            held += w
+                            mean_weight += terms[0]
+                            shift_re += terms[1].real
+                            shift_im += terms[1].imag
+                            var_weight += terms[2]
+                            excess += terms[3] + w * spread[j]
+                        out[k, COUNT], out[k, MEAN_WEIGHT], out[k, SHIFT_RE] = held, mean_weight, shift_re
+                        out[k, SHIFT_IM], out[k, VAR_WEIGHT], out[k, SPREAD] = shift_im, var_weight, excess
+                        if k == 1 or (k > 1 and not rule & TIED):
+                            # Each parameter costs the log of its prior range over its posterior width.
+                            g, reach = (
+                                phi / (phi + noise),
+                                1 + (mu.real * mu.real + mu.imag * mu.imag) / (phi + noise),
+                            )
+                            occam += (rule & FREE_MEANS > 0) * (0.5 + c * log(1 + held * reach))
+                            occam += (rule & FREE_VARS > 0) * (0.5 + 0.5 * log(1 + held * g * g))
+                            occam += (rule & FREE_WEIGHTS > 0 and k > 1) * (0.5 + 0.5 * log(1 + held))
+                scores[i, s], gain, before = likelihood - occam, likelihood - before, likelihood
+                if gain < 0.02 or (step > 2 and scores[i, s] + 8 * gain < best):
+                    break
+                maximise(entries[i, s : s + 1], sums[i : i + 1], tau[i : i + 1], rules[i, s : s + 1])
+            best = scores[i, s] if scores[i, s] > best else best

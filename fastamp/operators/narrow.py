@@ -1,0 +1,96 @@
+"""A dense matrix read once: its column sums, and a 16-bit copy that gives both products in one sweep."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastamp.kernels import dense as loops
+from fastamp.kernels.threads import parallel
+from fastamp.operators.dense import Dense
+
+SMALL = 2**17  # entries; below this BLAS is as quick, and nothing needs compiling
+_TILE = 64  # rows
+
+
+class Survey(NamedTuple):
+    """Each column's sum and squared norm, and which rows are not zero (None if that is unknown)."""
+
+    sums: np.ndarray
+    energies: np.ndarray
+    live_rows: np.ndarray | None = None
+
+
+class Swept(Dense):
+    """A dense matrix with `sweep`, which reads diag(scales) rows. `rounding` is the variance of their error,
+    relative to the entries."""
+
+    def __init__(
+        self, matrix: np.ndarray, rows: np.ndarray, scales: np.ndarray, rounding: float = 0.0
+    ) -> None:
+        super().__init__(matrix)
+        self.rows, self.scales, self.rounding = rows, scales, rounding
+        self.chunks = _chunks(matrix)
+
+    def sweep(self, x: np.ndarray, z: np.ndarray, out: np.ndarray) -> None:
+        """z -= A x, then out = A^H z, for one problem."""
+        real = self.scales.dtype
+        if x.dtype.kind != "c":
+            parts = x
+        elif self.dtype.kind != "c":
+            parts = np.concatenate([x.real, x.imag])
+        else:  # the dot products of an interleaved row with these are the two parts of its product with x
+            parts = np.concatenate([x.conj(), 1j * x.conj()]).view(real)
+        u = np.zeros((self.chunks, *parts.shape), real)
+        parallel(
+            loops.sweep, self.chunks, self.rows.size // 4, self.rows, self.scales, parts, z.T.view(real), u
+        )
+        u = u[0] if self.chunks == 1 else u.sum(0)
+        if self.dtype.kind == "c":
+            u = u.view(x.dtype).conj()
+        out[0] = u[0] if len(u) == 1 else u[0] + 1j * u[1]
+
+
+def read(matrix: np.ndarray, narrow: bool) -> tuple[Survey, Swept | None]:
+    """Survey a matrix and, if `narrow`, round it to 16 bits in the same pass."""
+    if matrix.size < SMALL:
+        wide = matrix.astype(np.result_type(matrix, float), copy=False)
+        return Survey(wide.sum(0), np.einsum("ij,ij->j", wide.conj(), wide).real, matrix.any(1)), None
+    (m, n), real, chunks = matrix.shape, matrix.real.dtype, _chunks(matrix)
+    width = n * matrix.itemsize // real.itemsize
+    sums, peaks = np.zeros((chunks, 2, width)), np.empty(m, real)
+    codes = np.empty((m, width), np.int16) if narrow else None
+
+    def survey(first: int, last: int) -> None:
+        tile = None if matrix.flags.c_contiguous else np.empty((min(_TILE, m), n), matrix.dtype)
+        for chunk in range(first, last):
+            start, stop = m * chunk // chunks, m * (chunk + 1) // chunks
+            for top in range(start, stop, step := max(stop - start, 1) if tile is None else _TILE):
+                span = slice(top, min(top + step, stop))
+                rows = np.asarray(matrix[span]) if tile is None else tile[: span.stop - top]
+                if tile is not None:
+                    loops.gather_rows(np.asarray(matrix.T), top, rows)
+                bits, out = rows.view(f"i{real.itemsize}"), None if codes is None else codes[span]
+                loops.survey(rows.view(real), bits, sums[chunk], peaks[span], out)
+
+    parallel(survey, chunks, matrix.size)
+    total, energy = sums.sum(0)
+    if width > n:
+        total, energy = total.view(complex), energy[::2] + energy[1::2]
+    if codes is None:
+        return Survey(total, energy, peaks != 0), None
+    steps = peaks / np.float64(loops.LARGEST_CODE)
+    rounding = width * (steps @ steps) / 12 / energy.sum()
+    return Survey(total, energy, peaks != 0), Swept(matrix, codes, steps.astype(np.float32), rounding)
+
+
+def swept(A: Dense) -> Dense:
+    """A with a sweep at its own precision, where its layout allows one and its size repays it."""
+    matrix = A.matrix
+    if matrix.size < 8 * SMALL or not matrix.flags.c_contiguous:
+        return A
+    return Swept(matrix, np.asarray(matrix).view(matrix.real.dtype), np.ones(len(matrix), matrix.real.dtype))
+
+
+def _chunks(matrix: np.ndarray) -> int:
+    """A power of two. Each chunk of rows has its own N-vector of sums, so there are few."""
+    return 2 ** min((matrix.size >> 19).bit_length() + 1 >> 1, (len(matrix) >> 6).bit_length())

@@ -1,0 +1,181 @@
+"""What GAMP and VAMP have in common: units, precision, and the way that a message becomes an answer."""
+
+__lazy_modules__ = ["fastamp.solver.custom", "fastamp.solver.likelihood"]
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastamp.kernels.layout import chunked
+from fastamp.kernels.vector import energy
+from fastamp.operators.base import Array
+from fastamp.priors import BernoulliGaussian, GaussianMixture
+from fastamp.solver.custom import CustomPrior
+from fastamp.solver.likelihood import start_channel, typical_size
+from fastamp.solver.mixture import Family, Mixture
+from fastamp.solver.task import Answer, Task
+
+
+class Message(NamedTuple):
+    """r = x + noise of variance tau, and all else that an answer is made from. Scalars are (T, 1)."""
+
+    r: Array
+    tau: np.ndarray
+    prior: Any
+    psi: np.ndarray
+    channel: Any
+    residual: np.ndarray
+
+
+class Iteration:
+    """A start and a step. Everything is scaled so that x has about unit mean square."""
+
+    name: str
+    regular: Any  # see `Answer`
+    # The attributes with a row per problem, which shrink as problems finish.
+    per_problem: tuple[str, ...] = (
+        "message",
+        "y",
+        "x",
+        "spare",
+        "unit",
+        "power",
+        "floor",
+        "rows",
+        "x_var",
+        "one",
+    )
+    change: np.ndarray  # |x - previous x|^2, as if undamped
+
+    def __init__(self, task: Task, narrow: bool) -> None:
+        self.task, self.m, self.n = task, task.A.shape[0], task.chunks.size
+        self.m_chunks, self.n_chunks = chunked(0, self.m), task.chunks.whole
+        self.rows, self.frobenius_sq = np.arange(len(task.y)), task.A.frobenius_sq
+        self.unit = _units(task) / np.sqrt(self.frobenius_sq)
+        self.power = np.full(self.unit.shape, self.frobenius_sq / self.m)  # y's mean square
+
+        self.one = np.ones(self.unit.shape)
+
+        cheap = task.A.narrow(len(task.y) > 1) if narrow else None
+        self.A, self.rounding = cheap or (task.A.full, 0.0)
+        self.y = self._scaled(task.y, single=cheap is not None)
+        self.x = np.zeros_like(self.y, shape=(len(self.y), task.A.shape[1]))
+        self.spare = np.empty_like(self.x)
+        self.x_var = np.full(self.unit.shape, self.n * 100 / 101)  # summed
+        eps = max(np.finfo(task.y.dtype).eps, task.A.eps)
+        self.floor = (12 * eps) ** 2 * self.power
+
+        self.learn_noise = task.noise_var is None
+        psi = self.power / 101 if task.noise_var is None else task.noise_var / abs(self.unit) ** 2
+        channel = None if task.channel is None else start_channel(task.channel, task.y, self.unit, self.power)
+        self.message = Message(np.zeros_like(self.x), self.x_var, self._prior(), psi, channel, self.power)
+
+    def step(self) -> None:
+        """Replace `message`, `x`, `x_var` and `change`, leaving the last message as it was."""
+        raise NotImplementedError
+
+    def evidence(self, rows: Any, log_z: np.ndarray) -> np.ndarray:
+        """log p(y) at the present message, from the prior's part of it."""
+        return np.full(len(log_z), -np.inf)
+
+    def keep(self, rows: np.ndarray) -> None:
+        for name in self.per_problem:
+            setattr(self, name, take(getattr(self, name), rows))
+
+    def widen(self) -> bool:
+        """Move to the caller's precision once rounding is within 30 dB of a residual. True if it did."""
+        if not (self.rounding and self.message.residual.min() < 1e3 * self.rounding * self.power[0, 0]):
+            return False
+        self.A, self.rounding = self.task.A.full, 0.0
+        self.y = self._scaled(self.task.y[self.rows], single=False)
+        for name in self.per_problem:
+            value = getattr(self, name)
+            if name == "message":
+                self.message = value._replace(r=value.r.astype(self.y.dtype, copy=False))
+            elif getattr(value, "dtype", None) in (np.float32, np.complex64):
+                setattr(self, name, value.astype(self.y.dtype, copy=False))
+        return True
+
+    def estimate(self, x: Array, unit: np.ndarray) -> Array:
+        """x in the user's units and precision."""
+        x = np.multiply(x, unit, out=np.empty_like(x, self.task.y.dtype))
+        return x if self.task.norms is None else np.divide(x, self.task.norms, out=x)
+
+    def answers(self, message: Message, rows: Any) -> list[Answer]:
+        """Denoise these rows of a message once more, with every output. The loop adds status and history."""
+        task, unit, current = self.task, self.unit[rows], message is self.message
+        r, tau, prior, psi, channel, _ = take(message, rows)
+        x, x_var, off, log_z = prior.posterior(r, tau)
+        tau, square = tau[:, 0], abs(unit) ** 2
+        load = np.maximum(self.x_var[rows, 0] / (tau * self.m), 0 if current else 1)
+        occam = prior.parameters() / 2 * np.log(self.n)
+        evidence = self.evidence(rows, log_z) - occam if current else np.full(len(r), -np.inf)
+
+        # If r is as likely to be noise alone, x is empty.
+        empty = log_z + task.c * energy(self.n_chunks, r)[:, 0] / tau < np.log(self.n)
+        if prior.may_be_empty and channel is None and current and empty.any():
+            x[empty], x_var[empty], off[empty], load[empty] = 0, x_var[empty].mean(1, keepdims=True), 1, 0
+            if self.learn_noise:
+                psi = np.where(empty[:, None], self.power[rows], psi)
+        evidence += task.log_jacobian - task.c * self.m * np.log(square[:, 0])
+
+        real = task.y.real.dtype
+        x_var = np.multiply(
+            x_var, square if task.norms is None else square / task.norms**2, out=np.empty_like(off, real)
+        )
+        if real == np.float32:  # the square of a large x may not fit
+            np.minimum(x_var, np.finfo(real).max, out=x_var)
+        on = np.subtract(1, off, out=np.empty_like(off, real))
+        channels = [None] * len(r) if channel is None else channel.describe(len(r))
+        fields = (
+            self.estimate(x, unit),
+            x_var,
+            on,
+            prior.describe(x.dtype.kind == "c"),
+            (psi * square)[:, 0].tolist(),
+            channels,
+        )
+        return [
+            Answer(*values, method=self.name, load=used, evidence=score, regular=self.regular)  # type: ignore[misc]
+            for *values, used, score in zip(*fields, load.tolist(), evidence.tolist(), strict=True)
+        ]
+
+    def _scaled(self, y: Array, single: bool) -> Array:
+        dtype = (np.complex64 if y.dtype.kind == "c" else np.float32) if single else y.dtype
+        return np.multiply(y, 1 / self.unit, out=np.empty_like(y, dtype))
+
+    def _prior(self) -> Any:
+        task, unit, scale = self.task, self.unit, None
+        if task.norms is not None:
+            typical = np.sqrt(np.mean(task.norms**2))
+            unit = unit / typical
+            scale = task.norms / typical if task.prior_on_x and np.ptp(task.norms) > 1e-6 * typical else None
+        if not isinstance(task.prior, BernoulliGaussian | GaussianMixture):
+            return CustomPrior.start(task.prior, task.chunks, unit, scale)
+        family = Family(task.prior, task.chunks, task.c == 1, scale, task.nonnegative, task.shared_support)
+        return Mixture.start(family, unit, self.m / self.n)
+
+
+def _units(task: Task) -> np.ndarray:
+    """|y|, turned by the phase of complex data so that the answer turns with it exactly."""
+    y = task.y
+    if task.channel is not None:
+        return typical_size(task.channel, y) * np.sqrt(y.shape[1])
+    size = np.sqrt(energy(chunked(0, y.shape[1]), y))
+    if y.dtype.kind != "c":
+        return size
+    return size * np.exp(1j * np.angle(y[:, :64] @ np.sqrt(np.arange(1, min(y.shape[1], 64) + 1))))[:, None]
+
+
+def summed(by_group: np.ndarray) -> np.ndarray:
+    return by_group if by_group.shape[1] == 1 else by_group.sum(1, keepdims=True)
+
+
+def take(value: Any, rows: Any) -> Any:
+    """The chosen problems of an array with a row per problem, or of a tuple of such arrays."""
+    if isinstance(rows, slice):
+        return value
+    if isinstance(value, tuple):
+        parts = (take(part, rows) for part in value)
+        return value._make(parts) if hasattr(value, "_make") else tuple(parts)
+    return value[rows] if hasattr(value, "dtype") else value

@@ -1,0 +1,133 @@
+"""VAMP's linear step, where the eigenvalues d of A A^H are known.
+
+Given the residual z = y - A r2 of an estimate r2 whose error has variance v, it forms
+u = A^H (psi + v A A^H)^-1 z. Then r = r2 + u / Gamma is x plus noise of variance tau.
+"""
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from fastamp.kernels.layout import chunked
+from fastamp.kernels.vector import energy
+from fastamp.operators.base import Array, Operator, filled
+from fastamp.operators.dense import Dense
+
+
+class Linear(NamedTuple):
+    """A step's (T, 1) scalars. `fit` is -log G(z; 0, psi + v A A^H) / c, less M log(pi / c)."""
+
+    gain: np.ndarray
+    tau: np.ndarray
+    psi: np.ndarray
+    v: np.ndarray
+    residual: np.ndarray
+    fit: np.ndarray
+    memory: Any = None  # for the next step
+
+
+class LinearStep(Protocol):
+    damping: float
+
+    def __call__(
+        self, A: Operator, z: Array, psi: np.ndarray, v: np.ndarray, learn: bool, out: Array, memory: Any
+    ) -> Linear:
+        """Write u into `out`, so that r = r2 + gain * u. Re-estimate v from z, and psi too if `learn`."""
+
+
+class Orthogonal:
+    """A A^H = d I, in closed form."""
+
+    damping = 1.0
+
+    def __init__(self, shape: tuple[int, int], d: float) -> None:
+        self.shape, self.d = shape, d
+
+    def __call__(
+        self, A: Operator, z: Array, psi: np.ndarray, v: np.ndarray, learn: bool, out: Array, memory: Any
+    ) -> Linear:
+        (m, n), d = self.shape, self.d
+        residual = energy(chunked(0, m), z) / m
+        # z shows only psi + v d, so the propagated v stands unless z contradicts it.
+        if learn:
+            v = np.minimum(v, residual * (0.999 / d))
+            psi = residual - v * d
+        else:
+            v = np.maximum((residual - psi) / d, np.minimum(v, residual / d))
+        A.backward(z, out)
+        total = psi + v * d
+        tau = n / (m * d) * psi + (n / m - 1) * v
+        return Linear(
+            np.full(v.shape, n / (m * d)), tau, psi, v, residual, m * (residual / total + np.log(total))
+        )
+
+
+class Spectral:
+    """A A^H = U diag(d) U^H, with U from the `left` vectors, or else A V / sqrt(d) from the `right` ones.
+
+    Eigenvalues within 5 % of each other are pooled, so that learning psi and v takes no time.
+    """
+
+    damping = 0.8
+
+    def __init__(
+        self, shape: tuple[int, int], d: np.ndarray, left: Operator | None, right: Operator | None
+    ) -> None:
+        self.shape, self.left, self.right = shape, left, right
+        self.root = np.sqrt(d)
+        level = np.floor(np.log(np.maximum(d / d.max(), 1e-30)) / 0.05)
+        _, self.pool, counts = np.unique(level, return_inverse=True, return_counts=True)
+        self.order, self.starts = np.argsort(self.pool, kind="stable"), counts.cumsum() - counts
+        # The last pool holds the directions that A does not reach.
+        self.d = np.append(np.bincount(self.pool, d) / counts, 0)
+        self.counts = np.append(counts, shape[0] - len(d)).astype(float)
+
+    def __call__(
+        self, A: Operator, z: Array, psi: np.ndarray, v: np.ndarray, learn: bool, out: Array, memory: Any
+    ) -> Linear:
+        (m, n), d, counts = self.shape, self.d, self.counts
+        if self.right is not None:
+            e = self.right.backward(A.backward(z)) / self.root
+        else:
+            e = z if self.left is None else self.left.backward(z)
+        total = energy(chunked(0, m), z)
+        power = np.add.reduceat(np.square(abs(e), dtype=float)[:, self.order], self.starts, axis=1)
+        outside = np.maximum(total - power.sum(1, keepdims=True), 1e-15 * total) * (counts[-1] > 0)
+        power = np.hstack([power, outside])
+
+        for _ in range(5):
+            k = 1 / (psi + v * d)
+            seen, expected = power * k * k, counts * k
+            if learn:
+                psi = psi * seen.sum(1, keepdims=True) / expected.sum(1, keepdims=True)
+            # One value drawn at the propagated v keeps it from collapsing where z says little about it.
+            v = v * ((v * (seen @ d)[:, None] + 1) / (v * (expected @ d)[:, None] + 1))
+        k = 1 / (psi + v * d)
+        gamma = (k @ (counts * d))[:, None] / n
+        tau = n - (m - counts[-1]) + psi * (k[:, :-1] @ counts[:-1])[:, None]
+        weights = (k / gamma).astype(z.real.dtype)[:, self.pool]
+
+        if self.right is not None:
+            filled(out, self.right.forward(e * weights * self.root))
+        else:
+            s = e * weights if self.left is None else self.left.forward(e * weights)
+            A.backward(s if z.dtype.kind == "c" else np.ascontiguousarray(s.real), out)
+        fit = (power * k).sum(1) - np.log(k) @ counts
+        return Linear(np.ones_like(v), tau / (n * gamma), psi, v, total / m, fit[:, None])
+
+
+def factorise(A: Operator) -> Spectral:
+    """From the smaller Gram matrix, which is built a block of columns at a time, in double precision."""
+    (m, n), wide = A.shape, np.result_type(A.dtype, float)
+    blocks = np.array_split(np.arange(n), -(-n // max(2**22 // m, 1)))
+    gram = np.zeros((min(m, n),) * 2, wide)
+    for index in blocks:
+        columns = A.columns(index).astype(wide, copy=False)
+        if m <= n:
+            gram += columns.T @ columns.conj()
+        else:
+            gram[:, index] = A.backward(columns).T
+    d, vectors = np.linalg.eigh(gram)
+    real = d > d[-1] * (30 * np.finfo(wide if m <= n else A.dtype).eps)  # the rest are rounding errors
+    basis = Dense(np.ascontiguousarray(vectors[:, real]))
+    return Spectral(A.shape, d[real], *((basis, None) if m <= n else (None, basis)))

@@ -1,0 +1,68 @@
+"""The one loop. It steps a batch, and lets each problem leave when the stopping rule says so."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastamp.solver import stopping
+from fastamp.solver.iteration import Iteration
+from fastamp.solver.stopping import ASTRAY, BEST_TAU, CONVERGED, KEPT_TAU, MAX_ITER, PAST_BEST, STOPPED
+from fastamp.solver.task import Answer
+
+
+def run(it: Iteration) -> list[Answer]:
+    """One answer per problem: its last iterate if that is good, and else its best."""
+    task, total = it.task, len(it.rows)
+    answers: list[Any] = [None] * total
+    memory, verdicts = stopping.fresh(total), np.empty(total, int)
+    squares, power, steps = abs(it.unit[:, 0]) ** 2, it.power[0, 0], []
+
+    def record(message: Any, rows: np.ndarray) -> None:
+        if len(rows):
+            found = it.answers(message, slice(None) if len(rows) == len(it.rows) else rows)
+            for row, answer in zip(it.rows[rows].tolist(), found, strict=True):
+                answers[row] = answer
+
+    for count in range(1, task.max_iter + 1):
+        previous = it.message
+        it.step()
+        _, tau, _, psi, _, residual = it.message
+        steps.append((it.rows, residual, psi))
+        gravest = stopping.judge(tau, residual, it.x_var, it.change, it.floor, it.m, memory, verdicts)
+        if it.widen():  # a step that was limited by rounding proves nothing
+            verdicts[verdicts == CONVERGED] = stopping.RUNNING
+        if task.monitor is not None:
+            x, noise = partial(it.estimate, it.x, it.unit), psi[:, 0] * squares[it.rows]
+            if task.monitor(it.name, count, task.problems[it.rows], x, residual[:, 0] / power, noise):
+                verdicts[verdicts < CONVERGED] = gravest = STOPPED
+        if count == task.max_iter:
+            verdicts[verdicts < CONVERGED] = gravest = MAX_ITER
+        if not gravest:
+            continue
+
+        over = verdicts >= CONVERGED
+        if task.shared_support and not over.all() and verdicts.max() <= CONVERGED:
+            over[:] = False  # the problems inform each other, so they end together
+        elif task.shared_support:
+            verdicts[~over], over[:] = verdicts.max(), True
+        lost = over & (verdicts != CONVERGED) & (memory[:, ASTRAY] > 0)
+        unkept = memory[:, KEPT_TAU] > memory[:, BEST_TAU]
+        record(previous, np.flatnonzero((verdicts == PAST_BEST) | (lost & (unkept | (count == 1)))))
+        record(it.message, np.flatnonzero(over & ~lost))
+        for row, verdict in zip(it.rows[over].tolist(), verdicts[over].tolist(), strict=True):
+            answers[row].status = stopping.STATUS[verdict]
+        if over.all():
+            break
+        if over.any():
+            it.keep(going := np.flatnonzero(~over))
+            memory, verdicts = memory[going], verdicts[going]
+
+    history, lengths = np.empty((total, len(steps), 2)), np.zeros(total, int)
+    rows, residuals, noises = (np.concatenate(part) for part in zip(*steps, strict=True))
+    counts = np.repeat(np.arange(len(steps)), [len(step[0]) for step in steps])
+    history[rows, counts] = np.hstack([residuals / power, noises * squares[rows, None]])
+    lengths[rows] = counts + 1
+    for answer, record_, length in zip(answers, history, lengths.tolist(), strict=True):
+        answer.history = record_[:length]
+    return answers

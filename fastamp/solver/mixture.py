@@ -1,0 +1,148 @@
+"""A spike-and-Gaussians prior while it is being learned: one per problem and group."""
+
+__lazy_modules__ = ["fastamp.solver.selection"]
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastamp.kernels.denoise import denoise
+from fastamp.kernels.fit import maximise
+from fastamp.kernels.layout import (
+    CHANGE,
+    FREE_MEANS,
+    FREE_RATE,
+    FREE_VARS,
+    FREE_WEIGHTS,
+    LOG_Z,
+    MEAN_IM,
+    MEAN_RE,
+    VAR,
+    WEIGHT,
+    X_VAR,
+    Chunks,
+)
+from fastamp.operators.base import Array
+from fastamp.priors import BernoulliGaussian, GaussianMixture, unchecked
+from fastamp.solver.selection import select
+from fastamp.solver.shapes import lasso_threshold, shapes
+
+_BITS = {"rate": FREE_RATE, "weights": FREE_WEIGHTS, "means": FREE_MEANS, "vars": FREE_VARS}
+
+
+class Family:
+    """What all the problems of a batch share. `scale` stretches each coefficient's prior."""
+
+    def __init__(
+        self, prior: Any, chunks: Chunks, complex_: bool, scale: Any, cut: bool, shared: bool
+    ) -> None:
+        self.prior, self.chunks, self.scale, self.cut, self.shared = prior, chunks, scale, cut, shared
+        self.given = sum(bit for name, bit in _BITS.items() if getattr(prior, name) is not None)
+        count, alike = getattr(prior, "components", 1), len(set(prior.means or ())) == 1
+        self.shapes = shapes(count, self.given, alike, complex_, cut)
+        self.contested = len(self.shapes.rules) > 1
+
+
+class Mixture(NamedTuple):
+    """The parameters, in units in which x has about unit mean square. Steps return an updated copy."""
+
+    family: Family
+    unit: np.ndarray  # (T, 1): x in the user's units is this times ours
+    theta: np.ndarray
+    rules: np.ndarray
+    due: np.ndarray  # (T, 1): the shapes compete again once tau is below this
+    bias: Array | None = None  # what the other problems say about a shared support
+
+    @classmethod
+    def start(cls, family: Family, unit: np.ndarray, delta: float) -> "Mixture":
+        """The start of Vila and Schniter: as many non-zeros as the LASSO could recover, at 20 dB."""
+        prior, first = family.prior, family.shapes
+        rate = prior.rate or min(delta * lasso_threshold(min(delta, 1.0)), 0.5)
+        theta, power = (
+            np.empty((len(unit), len(family.chunks.sizes), *first.theta.shape[1:])),
+            100 / 101 / rate,
+        )
+        theta[...] = first.theta[0] * (rate, power**0.5, power**0.5, power)
+        theta[:, :, 0, WEIGHT], slabs = 1 - rate, theta[:, :, 1:]
+        if prior.weights is not None:
+            slabs[..., WEIGHT] = rate * np.array(prior.weights)
+        if prior.means is not None:
+            means = (np.array(prior.means) / unit)[:, None]
+            slabs[..., MEAN_RE], slabs[..., MEAN_IM] = means.real, means.imag
+        if prior.vars is not None:
+            slabs[..., VAR] = (np.array(prior.vars) / abs(unit) ** 2)[:, None]
+        return cls(family, unit, theta, np.full(theta.shape[:2], first.rules[0]), np.full(unit.shape, np.inf))
+
+    def denoise(self, r: Array, tau: np.ndarray, x: Array) -> tuple[np.ndarray, np.ndarray, "Mixture"]:
+        """Overwrite x with the posterior mean. Returns each group's summed variance, |change of x|^2, and
+        the prior after one EM step."""
+        family, unit, theta, rules, due, bias = self
+        tau = self._per_group(tau)
+        if family.shared:
+            bias = self._evidence_of_others(r, tau)
+        if family.contested:
+            level = tau[:, :1]
+            if (rows := np.flatnonzero(level < due)).size:
+                theta, rules, due = theta.copy(), rules.copy(), due.copy()
+                theta[rows], rules[rows] = select(family, rows, r, tau, theta[rows], rules[rows], bias)
+                due[rows] = 0.25 * level[rows]
+            due = due * 1.42  # so a contest comes when tau has fallen threefold, or after four iterations
+        sums = denoise(family.chunks, r, tau, theta, x, family.scale, bias, family.cut)
+        theta, count = theta.copy(), rules.size
+        maximise(
+            theta.reshape(count, -1, 4), sums.reshape(count, *sums.shape[2:]), tau.ravel(), rules.ravel()
+        )
+        return sums[:, :, 0, X_VAR], sums[:, :, 0, CHANGE], Mixture(family, unit, theta, rules, due, bias)
+
+    def posterior(self, r: Array, tau: np.ndarray) -> tuple[Array, Array, Array, np.ndarray]:
+        """The mean, the variance, the probability of zero, and sum log Z less c N log(c / (pi tau))."""
+        family, x = self.family, np.zeros_like(r)
+        detail = np.empty_like(r, r.real.dtype, shape=(2, *r.shape))
+        sums = denoise(
+            family.chunks, r, self._per_group(tau), self.theta, x, family.scale, self.bias, family.cut, detail
+        )
+        return x, detail[0], detail[1], sums[:, :, 0, LOG_Z].sum(1)
+
+    @property
+    def may_be_empty(self) -> bool:
+        return not self.family.given & FREE_RATE and not self.family.shared
+
+    def parameters(self) -> np.ndarray:
+        """How many were learned for each problem."""
+        used = (self.theta[:, :, 1:, WEIGHT] > 0).sum(2)
+        free = {name: (self.rules & bit > 0) * 1 for name, bit in _BITS.items()}
+        return (free["rate"] + free["weights"] * (used - 1) + (free["means"] + free["vars"]) * used).sum(1)
+
+    def describe(self, complex_: bool) -> list[list[Any]]:
+        """The public prior of each problem and group, in the user's units."""
+        slabs, unit = self.theta[:, :, 1:], self.unit[:, :, None]
+        means = (slabs[..., MEAN_RE] + 1j * slabs[..., MEAN_IM]) * unit
+        tables = slabs[..., WEIGHT], means if complex_ else means.real, slabs[..., VAR] * abs(unit) ** 2
+        return [
+            list(map(self._public, *groups))
+            for groups in zip(*(table.tolist() for table in tables), strict=True)
+        ]
+
+    def _public(self, weights: list[float], means: list[complex], spreads: list[float]) -> Any:
+        prior, rate = self.family.prior, min(sum(weights), 1.0)
+        if isinstance(prior, BernoulliGaussian):
+            learned: dict[str, Any] = {"rate": rate, "mean": means[0], "var": spreads[0]}
+        else:
+            count = prior.components or len(weights) - weights.count(0)
+            learned = {"components": count, "rate": rate, "weights": tuple(w / rate for w in weights[:count])}
+            learned |= {"means": tuple(means[:count]), "vars": tuple(spreads[:count])}
+        if self.family.given:  # exactly as given, not after a round trip through our units
+            learned |= {name: value for name, value in vars(prior).items() if value is not None}
+        return unchecked(BernoulliGaussian if "mean" in learned else GaussianMixture, **learned)
+
+    def _per_group(self, tau: np.ndarray) -> np.ndarray:
+        return tau if tau.shape == self.rules.shape else np.repeat(tau, self.rules.shape[1], axis=1)
+
+    def _evidence_of_others(self, r: Array, tau: np.ndarray) -> Array:
+        """For each coefficient, the log likelihood ratio of being active, summed over the other problems."""
+        theta = self.theta.copy()
+        theta[:, :, 1:, WEIGHT] *= 0.5 / theta[:, :, 1:, WEIGHT].sum(2, keepdims=True)
+        theta[:, :, 0, WEIGHT] = 0.5
+        off = self._replace(theta=theta, bias=None).posterior(r, tau)[2]
+        ratio = np.log(np.maximum(1 - off, 1e-7) / np.maximum(off, 1e-17))
+        return ratio.sum(0) - ratio

@@ -1,0 +1,81 @@
+"""Order selection: the shapes are fitted afresh to a summary of r, and compete with the present prior."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from fastamp.kernels.fit import MAX_POINTS, contest
+from fastamp.kernels.histogram import histogram
+from fastamp.kernels.layout import SUMS
+from fastamp.kernels.threads import parallel
+from fastamp.operators.base import Array
+
+_STEPS = 20
+_LOYALTY = 1.0  # nats by which the present prior must be beaten, so that near ties do not keep x moving
+_TABLE_ROWS = 256  # mixtures fitted at a time, which bounds the memory of a large batch
+
+
+def select(
+    family: Any,
+    rows: np.ndarray,
+    r: Array,
+    tau: np.ndarray,
+    theta: np.ndarray,
+    rules: np.ndarray,
+    bias: Array | None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The winning parameters and rules for these rows of r, in place of `theta` and `rules`."""
+    step = max(_TABLE_ROWS // rules.shape[1], 1)
+    for part in (slice(start, start + step) for start in range(0, len(rows), step)):
+        if family.scale is None and bias is None:
+            points = histogram(family.chunks.coarse, rows[part], r, tau), None, None
+        else:
+            points = _sample(family, rows[part], r, bias)
+        present, noise = theta[part].reshape(-1, *theta.shape[2:]), tau[rows[part]].ravel()
+        entries = np.zeros((len(present), len(family.shapes.rules) + 1, *present.shape[1:]))
+        entries[:, 0] = present
+        entry_rules = np.empty(entries.shape[:2], int)
+        entry_rules[:, 0], entry_rules[:, 1:] = rules[part].ravel(), family.shapes.rules
+        sums, scores = np.zeros((len(present), present.shape[1], SUMS)), np.empty(entry_rules.shape)
+        flat = (None if a is None else a.reshape(len(present), *a.shape[2:]) for a in points)
+        model = (
+            family.cut or None,
+            1.0 if r.dtype.kind == "c" else 0.5,
+            noise,
+            family.shapes.theta,
+            family.shapes.symmetry,
+        )
+        work = 100_000 * len(present)
+        parallel(contest, len(present), work, *flat, *model, entries, entry_rules, sums, scores, _STEPS)
+        scores[:, 0] += _LOYALTY
+        winners = np.arange(len(present)), np.fmax(scores, -np.inf).argmax(1)
+        present[...], rules[part].flat = entries[winners], entry_rules[winners]
+    return theta, rules
+
+
+def _sample(family: Any, rows: np.ndarray, r: Array, bias: Array | None) -> tuple[Any, Any, Any]:
+    """Single values in place of bins, since each has its own scale or bias. Of a long group it takes the
+    largest, and evenly spaced others that count for the rest."""
+    groups = list(pairwise(family.chunks.offsets))
+    width = min(max(stop - start for start, stop in groups), MAX_POINTS)
+    table, place = (
+        np.zeros((len(rows), len(groups), width, 4)),
+        np.zeros((len(rows), len(groups), width), int),
+    )
+    for g, (start, stop) in enumerate(groups):
+        size = stop - start
+        index, counts = np.broadcast_to(np.arange(size), (len(rows), size)), np.ones(min(size, width))
+        if size > width:
+            rest = size - width // 2
+            ranks = np.append((np.arange(width // 2) + 0.5) * rest / (width // 2), np.arange(rest, size))
+            index, counts[: width // 2] = (
+                abs(r[rows, start:stop]).argsort(1)[:, ranks.astype(int)],
+                rest / (width // 2),
+            )
+        place[:, g, : len(counts)] = start + index
+        values = r[rows[:, None], start + index].astype(complex)
+        terms = np.ones(values.shape), values.real, values.imag, abs(values) ** 2
+        table[:, g, : len(counts)] = counts[:, None] * np.stack(terms, axis=-1)
+    scale = None if family.scale is None else family.scale[place]
+    return table, scale, None if bias is None else bias[rows[:, None, None], place].astype(float)

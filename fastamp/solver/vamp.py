@@ -1,0 +1,97 @@
+"""Vector approximate message passing (Rangan, Schniter and Fletcher), with the noise learned."""
+
+from typing import Any
+
+import numpy as np
+
+from fastamp.kernels.vector import combine, energy
+from fastamp.solver.iteration import Iteration, Message, summed
+from fastamp.solver.linear import Orthogonal
+from fastamp.solver.task import Task
+
+
+class VAMP(Iteration):
+    """The denoiser's message (r2, v) and the linear step's message (r, tau) take turns."""
+
+    name = "vamp"
+    linear: Any = None
+    p: Any
+    per_problem = (*Iteration.per_problem, "r2", "z", "linear", "damping", "last_change", "p", "tp")
+
+    def __init__(self, task: Task) -> None:
+        self.linear_step = task.A.linear_step
+        self.regular = isinstance(self.linear_step, Orthogonal)
+        super().__init__(task, narrow=self.regular)
+        self.r2, self.z = np.zeros_like(self.x), self.y.copy()
+        self.damping = np.full(self.unit.shape, self.linear_step.damping)
+        self.last_change = np.full(self.unit.shape, np.inf)
+        self.p, self.tp = None if task.channel is None else np.zeros_like(self.y), self.power
+
+    def step(self) -> None:
+        A, x, r2, z, r, n = self.A, self.x, self.r2, self.z, self.spare, self.n
+        r_old, tau_old, prior, psi, channel, _ = self.message
+        one, first, self.spare = self.one, self.linear is None, r_old
+
+        if first:
+            v = self.x_var / n
+        else:
+            alpha = np.minimum(np.maximum(self.x_var / (n * tau_old), 0.1 / n), 1 - 1e-6)
+            v = tau_old * alpha / (1 - alpha)
+            combine(self.n_chunks, 1 / (1 - alpha), r2, -alpha / (1 - alpha), r_old, start=x)
+            A.forward(r2, z)
+            combine(self.m_chunks, -one, z, one, self.y)
+
+        noise, memory = np.maximum(psi, 0.1 * self.floor), None if first else self.linear.memory
+        if channel is None:
+            self.linear = gain, tau, psi, v, residual, *_ = self.linear_step(
+                A, z, noise, v, self.learn_noise, r, memory
+            )
+            combine(self.n_chunks, gain, r, one, r2)
+            psi = psi if self.learn_noise else self.message.psi
+        else:
+            tau, psi, channel, residual = self._through_channel(r, v, memory)
+        tau = np.maximum(tau, self.floor * (0.1 * n / self.frobenius_sq))
+
+        if not first and self.damping.min() < 1:
+            combine(self.n_chunks, self.damping, r, 1 - self.damping, r_old)
+            tau = (self.damping * np.sqrt(tau) + (1 - self.damping) * np.sqrt(tau_old)) ** 2
+        x_var, change, prior = prior.denoise(r, tau, x)
+        self.x_var, self.change = summed(x_var), summed(change) / self.damping**2
+        self.message = Message(r, tau, prior, psi, channel, residual)
+
+        # Steps that grow while tau does not fall are an oscillation, which damping cures.
+        if not first:
+            shaky = (self.change > self.last_change) & (tau > 0.97 * tau_old)
+            self.damping = np.maximum(self.damping * (1 - 0.15 * shaky), 0.3)
+            self.last_change = self.change
+
+    def evidence(self, rows: Any, log_z: np.ndarray) -> np.ndarray:
+        """The free energy of expectation consistency: both factors' log Z, less that of their overlap."""
+        if self.message.channel is not None:
+            return super().evidence(rows, log_z)
+        c, tau, v = self.task.c, self.message.tau[rows], self.linear.v[rows]
+        gap = energy(self.n_chunks, self.message.r[rows] - self.r2[rows])
+        overlap = gap / (tau + v) + self.n * np.log1p(v / tau)
+        return log_z + c * (overlap - self.linear.fit[rows] - self.m * np.log(np.pi / c))[:, 0]
+
+    def _through_channel(self, r: Any, v: np.ndarray, memory: Any) -> tuple[Any, ...]:
+        """The channel turns (p, tp) into Gaussian data for the linear step, which returns a new (p, tp)."""
+        A, p, tp, z, one, n = self.A, self.p, self.tp, self.z, self.one, self.n
+        data = np.empty_like(p)
+        ts, psi, channel = self.message.channel.score(self.y, p, tp, self.message.psi, self.learn_noise, data)
+        residual = energy(self.m_chunks, data) / self.m
+        noise = np.maximum(1 / ts - tp, np.maximum(0.01 * tp, self.floor))
+        data += p
+        z += data - self.y
+        self.linear = gain, tau, _, v, *_ = self.linear_step(A, z, noise, v, False, r, memory)
+
+        share = v / (tau + v)  # v Gamma
+        beta = np.minimum(share * n / self.m, 1 - 1e-6)
+        posterior = A.forward(r)  # to be A (r2 + share gain u), less the data
+        combine(self.m_chunks, share * gain, posterior, -one, z)
+        combine(self.m_chunks, 1 / (1 - beta), posterior, one, data)
+        step = self.damping
+        combine(self.m_chunks, 1 - step, p, step, posterior)
+        self.tp = (step * np.sqrt(noise * beta / (1 - beta)) + (1 - step) * np.sqrt(tp)) ** 2
+        combine(self.n_chunks, gain, r, one, self.r2)
+        return tau, psi, channel, residual
