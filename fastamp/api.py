@@ -106,7 +106,14 @@ def recover(
 
     watch = watching(posed, callback, progress) if callback or progress else nullcontext()
     with watch as monitor, np.errstate(all="ignore"):
-        options = channel, bool(nonnegative), bool(shared_support), max_iter or 500, monitor, groups is not None
+        options = (
+            channel,
+            bool(nonnegative),
+            bool(shared_support),
+            max_iter or 500,
+            monitor,
+            groups is not None,
+        )
         task = Task(
             posed.A, posed.y, np.arange(len(posed.y)), chunked(*posed.offsets), prior, noise_var, *options
         )

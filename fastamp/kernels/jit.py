@@ -41,7 +41,7 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a loop at its first call with each set of types. It releases the GIL and is cached on disk."""
     function.__qualname__ += f"_{_SHARED}"
     options |= {"nogil": True, "no_cfunc_wrapper": True, **OPTIONS}
-    compiled = numba.njit(function, **options)
+    compiled: Any = numba.njit(function, **options)
     with contextlib.suppress(RuntimeError):  # raised when no cache folder is writable
         compiled._cache = _Cache(function)
     return compiled

@@ -1,5 +1,7 @@
 """How to tell that columns can be mistaken for each other, and the hand-over to the solver for that case."""
 
+from typing import Any
+
 import numpy as np
 
 from fastamp.priors import BernoulliGaussian, GaussianMixture, unchecked
@@ -43,7 +45,9 @@ def search(task: Task, earlier: list[Answer | None]) -> list[Answer]:
     """Solve each problem by sparse Bayesian learning, with any earlier answer's support as one more start."""
     answers = []
     for t, answer in enumerate(earlier):
-        answers.append(_search(task, t, [] if answer is None else [np.flatnonzero(answer.support_prob > 0.5)]))
+        answers.append(
+            _search(task, t, [] if answer is None else [np.flatnonzero(answer.support_prob > 0.5)])
+        )
         if answers[-1].status == "stopped" and answer is not None:
             return answers + earlier[t + 1 :]  # type: ignore[operator]
     return answers
@@ -65,10 +69,18 @@ def _search(task: Task, t: int, starts: list[np.ndarray]) -> Answer:
 
     given = {"rate": prior.rate, "mean": prior.means and prior.means[0], "var": prior.vars and prior.vars[0]}
     noise_var = None if task.noise_var is None else task.noise_var[t, 0]
-    found = sbl.solve(task.A.operator, y, starts=starts, noise_var=noise_var, nonnegative=task.nonnegative, tick=tick, **given)
+    found = sbl.solve(
+        task.A.operator,
+        y,
+        starts=starts,
+        noise_var=noise_var,
+        nonnegative=task.nonnegative,
+        tick=tick,
+        **given,
+    )
 
     if isinstance(prior, BernoulliGaussian):
-        learned = unchecked(BernoulliGaussian, rate=found.rate, mean=found.mean, var=found.var)
+        learned: Any = unchecked(BernoulliGaussian, rate=found.rate, mean=found.mean, var=found.var)
     else:
         slab = {"weights": (1.0,), "means": (found.mean,), "vars": (found.var,)}
         learned = unchecked(GaussianMixture, components=1, rate=found.rate, **slab)

@@ -24,7 +24,9 @@ def solve(task: Task, method: str) -> list[Answer]:
     silent = ~task.y.any(1) if task.channel is None else np.zeros(len(task.y), bool)
     best: list[Any] = [nothing(task, t, method) if zero else None for t, zero in enumerate(silent.tolist())]
 
-    def attempt(solver: Callable[[Task], list[Answer]], wanted: Callable[[Answer], bool] = lambda _: True) -> None:
+    def attempt(
+        solver: Callable[[Task], list[Answer]], wanted: Callable[[Answer], bool] = lambda _: True
+    ) -> None:
         """Run a solver on the problems that have no answer yet, or one that `wanted` doubts."""
         if any(answer is not None and answer.status == "stopped" for answer in best):
             return
@@ -52,7 +54,11 @@ def solve(task: Task, method: str) -> list[Answer]:
         elif auto and not A.factorisable and not A.balanced(task.channel is None)[1]:
             attempt(lambda part: run(GAMP(part.balanced(prior_on_x=True), picky=True)))
         attempt(lambda part: run(VAMP(part.balanced(prior_on_x=True))), lambda a: _doubtful(a, task))
-        if any(a.method == "vamp" for a in best) and A.balanced(task.channel is None)[1] and not task.prior_has_units:
+        if (
+            any(a.method == "vamp" for a in best)
+            and A.balanced(task.channel is None)[1]
+            and not task.prior_has_units
+        ):
             attempt(lambda part: run(VAMP(part.balanced(prior_on_x=False))), lambda a: a.method == "vamp")
     if auto and not all(map(_swift, best)) and coherent.worth_trying(task):
         attempt(search, lambda a: not _swift(a) and _confusable(a, task))
@@ -62,7 +68,13 @@ def solve(task: Task, method: str) -> list[Answer]:
 def _swift(answer: Answer) -> bool:
     """Whether a run on a regular matrix went straight to a sparse fit, as the theory says that it should."""
     explained = len(answer.history) and answer.history[-1, 0] < 0.05
-    return answer.status == "converged" and answer.regular and bool(explained) and answer.load < 0.7 and len(answer.history) <= 25
+    return (
+        answer.status == "converged"
+        and answer.regular
+        and bool(explained)
+        and answer.load < 0.7
+        and len(answer.history) <= 25
+    )
 
 
 def _doubtful(answer: Answer, task: Task) -> bool:
@@ -76,7 +88,11 @@ def _confusable(answer: Answer, task: Task) -> bool:
     """Whether a search over supports could improve on message passing."""
     if answer.status == "failed":
         return task.A.explicit
-    if answer.status == "converged" and answer.history[-1, 0] < 1e-10 and answer.support_prob.sum() < 0.9 * task.A.shape[0]:
+    if (
+        answer.status == "converged"
+        and answer.history[-1, 0] < 1e-10
+        and answer.support_prob.sum() < 0.9 * task.A.shape[0]
+    ):
         return False  # a sparse x that fits exactly is the only one
     if min(task.A.shape) <= _FEW_ROWS or (answer.status != "converged" and not answer.regular):
         return True
@@ -87,4 +103,8 @@ def _better(old: Answer, new: Answer) -> Answer:
     """A run that settled beats one that did not, and the evidence decides between equals."""
     if new.status == "stopped":
         old.status = "stopped"
-    return max(new, old, key=lambda answer: (answer.status == "converged", answer.evidence, -answer.history[:, 0].min()))
+    return max(
+        new,
+        old,
+        key=lambda answer: (answer.status == "converged", answer.evidence, -answer.history[:, 0].min()),
+    )

@@ -71,7 +71,9 @@ class Answer:
     channel: Any = None
     status: str = "converged"
     method: str = ""
-    history: np.ndarray = field(default_factory=lambda: np.empty((0, 2)))  # the residual and the noise variance
+    history: np.ndarray = field(
+        default_factory=lambda: np.empty((0, 2))
+    )  # the residual and the noise variance
     load: float = 0.0  # the degrees of freedom that were fitted, as a share of M
     evidence: float = -np.inf  # an estimate of log p(y), where the method has one
     regular: bool = False  # whether A has orthogonal rows, or acted as if its entries were independent
@@ -82,4 +84,11 @@ def nothing(task: Task, t: int, method: str) -> Answer:
     x = np.zeros_like(task.y, shape=task.A.shape[1])
     noise_var = 0.0 if task.noise_var is None else float(task.noise_var[t, 0])
     arrays, priors = (x, x.real.copy(), x.real.copy()), [task.prior] * len(task.chunks.sizes)
-    return Answer(*arrays, priors, noise_var, method="gamp" if method == "auto" else method, history=np.array([[0, noise_var]]), regular=True)
+    return Answer(
+        *arrays,
+        priors,
+        noise_var,
+        method="gamp" if method == "auto" else method,
+        history=np.array([[0, noise_var]]),
+        regular=True,
+    )

@@ -64,9 +64,7 @@ def watching(
     caller_errors = np.geterr()
     with tqdm(disable=not progress, leave=False, unit=" iterations") as bar:
 
-        def monitor(
-            method: str, count: int, columns: Any, x: Any, residual: Any, noise: Any
-        ) -> bool:
+        def monitor(method: str, count: int, columns: Any, x: Any, residual: Any, noise: Any) -> bool:
             bar.set_postfix_str(f"{method}, residual {10 * np.log10(residual.max()):.1f} dB", refresh=False)
             bar.update()
             if callback is None:
@@ -75,7 +73,9 @@ def watching(
             scalars = residual[pick], noise[pick] * posed.noise_factor
             with np.errstate(**caller_errors):
                 return bool(
-                    callback(Step(method, count, *scalars, columns, x and (lambda: posed.restore(x())[pick].T)))
+                    callback(
+                        Step(method, count, *scalars, columns, x and (lambda: posed.restore(x())[pick].T))
+                    )
                 )
 
         yield monitor
