@@ -23,6 +23,13 @@ REAL = 1  # as complex values with no imaginary part; the adjoint keeps the real
 PACKED = 2  # real, with two adjacent columns in each complex value
 SNAKING = 3  # packed, with every second row reversed
 
+# A butterfly of prime radix p costs p steps a sample. Past this sum of radices, other methods are faster.
+MOST_RADICES = 500
+
+# How far prefetches run ahead of the strided and the scattered accesses.
+ROWS_AHEAD = 8
+AHEAD = 256
+
 
 class Butterflies(NamedTuple):
     """An FFT down a tile, in place and by decimation in frequency; then a mixing of pairs of rows."""
@@ -37,6 +44,7 @@ class Butterflies(NamedTuple):
 class FirstPass(NamedTuple):
     butterflies: Butterflies
     columns: int
+    bundle: int  # adjacent tiles go together, so that memory is touched in longer runs
     entry: np.ndarray  # the row of the tile for each row of the signal
     reads: np.ndarray  # [second tile, square, lane]: places in a tile of this pass
     writes: np.ndarray  # [first tile, square, lane]: places in a tile of the work array
@@ -51,11 +59,11 @@ class SecondPass(NamedTuple):
 
 
 class Selection(NamedTuple):
-    """The outputs, grouped by tile: entries starts[t] to starts[t + 1] take tile t's `slots` to `places`."""
+    """The outputs, by tile: entries starts[t] to starts[t + 1] take tile t's `slots` to `places`."""
 
     starts: np.ndarray
     slots: np.ndarray
-    places: np.ndarray
+    places: np.ndarray  # with AHEAD spare entries
     scales: np.ndarray  # of all outputs, and a further one for the very first slot
 
 
@@ -150,62 +158,67 @@ def _transform(tile, plan, spare, adjoint):
 
 
 @inline
-def _read(tile, x, signs, layout, plan, column):
-    half, n2 = BYTES // tile.itemsize, plan.columns
-    for r in range(len(plan.entry)):
+def _exchange(tiles, length, x, signs, layout, entry, n2, own, adjoint):
+    """Fill tiles of this length with the signed columns of x that belong to the range `own`, or the reverse."""
+    half, reals = BYTES // tiles.itemsize, 2 if layout == COMPLEX else 1
+    width = 2 * half if layout >= PACKED else half
+    for r in range(len(entry)):
         backwards = layout == SNAKING and r % 2 == 1
-        at = r * n2 + (n2 - column - 2 * half if backwards else column)
-        z = lanes.load_real(x, at) if layout == REAL else lanes.load_pairs(x, at * (1 + (layout == COMPLEX)))
-        if len(signs):
-            z = lanes.signed_pairs(z, signs, at) if layout >= PACKED else lanes.signed(z, signs, at)
-        store(tile, plan.entry[r] * 2 * half, lanes.mirrored(z) if backwards else z)
-
-
-@inline
-def _write(tile, x, signs, layout, plan, column):
-    half, n2 = BYTES // tile.itemsize, plan.columns
-    for r in range(len(plan.entry)):
-        backwards = layout == SNAKING and r % 2 == 1
-        at = r * n2 + (n2 - column - 2 * half if backwards else column)
-        z = load(tile, plan.entry[r] * 2 * half)
-        z = lanes.mirrored(z) if backwards else z
-        if len(signs):
-            z = lanes.signed_pairs(z, signs, at) if layout >= PACKED else lanes.signed(z, signs, at)
-        if layout == REAL:
-            lanes.store_real(x, at, z)
-        else:
-            lanes.store_pairs(x, at * (1 + (layout == COMPLEX)), z)
+        for t in own:
+            column = min(t * width, n2 - width)
+            at = r * n2 + (n2 - width - column if backwards else column)
+            row = (t - own.start) * length + entry[r] * 2 * half
+            for line in range(2):
+                lanes.prefetch(x, (at + ROWS_AHEAD * n2) * reals + (line + 1) * half - 1)
+            if adjoint:
+                z = lanes.mirrored(load(tiles, row)) if backwards else load(tiles, row)
+            else:
+                z = lanes.load_real(x, at) if layout == REAL else lanes.load_pairs(x, at * reals)
+            if len(signs):
+                lanes.prefetch(signs, at + ROWS_AHEAD * n2)
+                z = lanes.signed_pairs(z, signs, at) if layout >= PACKED else lanes.signed(z, signs, at)
+            if not adjoint:
+                store(tiles, row, lanes.mirrored(z) if backwards else z)
+            elif layout == REAL:
+                lanes.store_real(x, at, z)
+            else:
+                lanes.store_pairs(x, at * reals, z)
 
 
 @kernel
-def first_pass(first, last, scratch, x, signs, layout, work, plan, adjoint):
-    """From the signals x to work[signal, tile], or back. A chunk is a tile's worth of a signal's columns.
+def first_pass(first, last, scratch, chunks, x, signs, layout, work, plan, adjoint):
+    """From the signals x to work[signal, tile], or back. Each signal has `chunks` bundles of tiles.
 
     The columns that are left over form a tile that overlaps the one before it, in the same chunk.
     """
-    half, n1 = BYTES // x.itemsize, len(plan.entry)
-    width = 2 * half if layout >= PACKED else half
-    chunks = plan.columns // width
-    tile, spare = scratch[: (n1 + 2) * 2 * half], scratch[(n1 + 2) * 2 * half :]
+    butterflies, n2, bundle, entry, reads, writes = plan
+    half, n1 = BYTES // x.itemsize, len(entry)
+    length, tiles = (n1 + 2) * 2 * half, scratch[MOST_RADICES * 2 * half :]
     for chunk in range(first, last):
-        signal, t = chunk // chunks, chunk % chunks
-        for own in range(t, len(plan.writes) if t == chunks - 1 else t + 1):
-            column = min(own * width, plan.columns - width)
+        signal, c = chunk // chunks, chunk % chunks
+        own = range(c * bundle, len(writes) if c == chunks - 1 else (c + 1) * bundle)
+        if not adjoint:
+            _exchange(tiles, length, x[signal], signs, layout, entry, n2, own, adjoint)
+        for t in own:
+            tile = tiles[(t - own.start) * length :]
             if not adjoint:
-                _read(tile, x[signal], signs, layout, plan, column)
                 store(tile, n1 * 2 * half, lanes.zeros(tile))  # two rows of zeros that the tables may name
                 store(tile, (n1 + 1) * 2 * half, lanes.zeros(tile))
-                _transform(tile, plan.butterflies, spare, adjoint)
-            for other in range(len(plan.reads)):
-                for square in range(plan.reads.shape[1]):
-                    here, there = plan.reads[other, square], plan.writes[own, square]
+                _transform(tile, butterflies, scratch, adjoint)
+            for other in range(len(reads)):
+                far = work[signal, other]
+                for square in range(reads.shape[1]):
+                    here, there = reads[other, square], writes[t, square]
+                    for lane in range(half):
+                        lanes.prefetch(far, there[lane] + len(far))
                     if adjoint:
-                        lanes.transpose(work[signal, other], there, tile, here)
+                        lanes.transpose(far, there, tile, here)
                     else:
-                        lanes.transpose(tile, here, work[signal, other], there)
+                        lanes.transpose(tile, here, far, there)
             if adjoint:
-                _transform(tile, plan.butterflies, spare, adjoint)
-                _write(tile, x[signal], signs, layout, plan, column)
+                _transform(tile, butterflies, scratch, adjoint)
+        if adjoint:
+            _exchange(tiles, length, x[signal], signs, layout, entry, n2, own, adjoint)
 
 
 @inline
@@ -220,50 +233,58 @@ def _finish(tile, t, plan, spare, adjoint):
         _transform(tile, plan.butterflies, spare, adjoint)
 
 
-@kernel
-def second_pass(first, last, scratch, s, is_complex, work, plan, selection, adjoint):
-    """From the work array to the chosen outputs s, or back. A chunk is a tile."""
-    half, one = np.uint64(BYTES // s.itemsize), np.uint64(1)
+@inline
+def _select(tile, t, s, is_complex, selection, adjoint):
+    """Copy the outputs that lie in tile t to s, or the reverse."""
     starts, slots, places, scales = selection
-    scale = scales[0]
-    for chunk in range(first, last):
-        signal, t = chunk // work.shape[1], chunk % work.shape[1]
-        tile, values = work[signal, t], s[signal]
-        entries = range(starts[t], starts[t + 1])
-        if adjoint:
-            for r in range(plan.butterflies.size):
-                store(tile, r * 2 * BYTES // s.itemsize, lanes.zeros(tile))
-            if is_complex:
-                for e in entries:
-                    slot, place = np.uint64(slots[e]), np.uint64(places[e]) << one
-                    tile[slot], tile[slot + half] = scale * values[place], scale * values[place + one]
+    half, one = np.uint64(BYTES // s.itemsize), np.uint64(1)
+    scale, ahead = scales[0], places[AHEAD:]
+    if t == 0 and not adjoint:
+        tile[0] *= scales[1]
+    for e in range(starts[t], starts[t + 1]):
+        slot, place = np.uint64(slots[e]), np.uint64(places[e])
+        if is_complex:
+            lanes.prefetch(s, ahead[e] << one)
+            place <<= one
+            if adjoint:
+                tile[slot], tile[slot + half] = scale * s[place], scale * s[place + one]
             else:
-                for e in entries:
-                    tile[slots[e]] = scale * values[places[e]]
-            if t == 0:
-                tile[0] *= scales[1]
-        _finish(tile, t, plan, scratch, adjoint)
-        if not adjoint:
-            if t == 0:
-                tile[0] *= scales[1]
-            if is_complex:
-                for e in entries:
-                    slot, place = np.uint64(slots[e]), np.uint64(places[e]) << one
-                    values[place], values[place + one] = scale * tile[slot], scale * tile[slot + half]
+                s[place], s[place + one] = scale * tile[slot], scale * tile[slot + half]
+        else:
+            lanes.prefetch(s, ahead[e])
+            if adjoint:
+                tile[slot] = scale * s[place]
             else:
-                for e in entries:
-                    values[places[e]] = scale * tile[slots[e]]
+                s[place] = scale * tile[slot]
+    if t == 0 and adjoint:
+        tile[0] *= scales[1]
 
 
 @kernel
-def filter_pass(first, last, scratch, response, work, plan, adjoint):
+def second_pass(first, last, scratch, chunks, s, is_complex, work, plan, selection, adjoint):
+    """From the work array to the chosen outputs s, or back. A chunk is a tile."""
+    for chunk in range(first, last):
+        signal, t = chunk // chunks, chunk % chunks
+        tile = work[signal, t]
+        if adjoint:
+            for at in range(0, len(tile), 2 * BYTES // s.itemsize):
+                store(tile, at, lanes.zeros(tile))
+        else:
+            _finish(tile, t, plan, scratch, adjoint)
+        _select(tile, t, s[signal], is_complex, selection, adjoint)
+        if adjoint:
+            _finish(tile, t, plan, scratch, adjoint)
+
+
+@kernel
+def filter_pass(first, last, scratch, chunks, response, work, plan, adjoint):
     """The second pass, a product with `response` (or its conjugate), and the second pass back.
 
-    With an empty response it stops after the first of these, which leaves a response in the work array.
+    A chunk is a tile. With an empty response it stops after the first step, and leaves one in `work`.
     """
     half = BYTES // work.itemsize
     for chunk in range(first, last):
-        signal, t = chunk // work.shape[1], chunk % work.shape[1]
+        signal, t = chunk // chunks, chunk % chunks
         tile = work[signal, t]
         for back in range(2 if len(response) else 1):
             if back:
@@ -275,7 +296,7 @@ def filter_pass(first, last, scratch, response, work, plan, adjoint):
 
 
 @kernel
-def group_by_tile(rows, lane_major, tiles, lanes_at, rows_at, starts, slots, places):
+def group_outputs(rows, lane_major, tiles, lanes_at, rows_at, starts, slots, places):
     """Fill a Selection by a counting sort.
 
     An output's flat index has two digits: one picks a tile and a lane, the other a row of that tile. A

@@ -11,6 +11,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 BYTES = 64
@@ -207,6 +208,15 @@ def transpose(
         step //= 2
     for i, row in enumerate(rows):
         target.store(place(writes, i), row)
+
+
+@_primitive(returns=False)
+def prefetch(builder: Any, count: int, array: _Memory, at: Any) -> None:
+    """Start to fetch a cache line that the processor could not foresee. Any place is harmless."""
+    pointer, flag = builder.bitcast(builder.gep(array.data, [at]), cgutils.voidptr_t), ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [pointer.type, flag, flag, flag])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [pointer, flag(0), flag(2), flag(1)])  # for reading, into the second level, data
 
 
 def _unzip(builder: Any, pairs: Any) -> list[Any]:

@@ -17,16 +17,15 @@ from fastamp.kernels.lanes import BYTES
 type Kind = Literal["fft", "dct", "hadamard"]
 type Split = tuple[tuple[int, ...], tuple[int, ...]]
 
-# A butterfly of prime radix p costs p steps a sample. Past this sum of radices, other methods are faster.
-MOST_RADICES = 500
 _LONGEST_TILE = 2**18
 
 
 class Plan(NamedTuple):
     layout: int
+    work_shape: tuple[int, int]
     first: fft.FirstPass
     second: fft.SecondPass
-    outputs: tuple[bool, np.ndarray, np.ndarray, np.ndarray]  # the tables of fft.group_by_tile
+    outputs: tuple[bool, np.ndarray, np.ndarray, np.ndarray]  # the tables of fft.group_outputs
     scales: np.ndarray  # as in fft.Selection
 
 
@@ -34,7 +33,7 @@ def split(kind: Kind, shape: tuple[int, ...]) -> Split | None:
     """The axes for each pass, or None if the shape does not suit the kernels."""
     size = math.prod(shape)
     axes = (2,) * (size.bit_length() - 1) if kind == "hadamard" else tuple(n for n in shape if n > 1)
-    if size >= 2**31 or sum(sum(_radices(n)) for n in axes) > MOST_RADICES:
+    if size >= 2**31 or sum(sum(_radices(n)) for n in axes) > fft.MOST_RADICES:
         return None
     options: list[Split] = [(axes[:i], axes[i:]) for i in range(1, len(axes))]
     if len(axes) == 1:
@@ -103,12 +102,15 @@ def make(kind: Kind, axes: Split, one_axis: bool, real: np.dtype) -> Plan:
     complex_ = np.result_type(real, np.complex64)
     order = np.argsort(entry2)[: len(turns)]
     coarse, fine = _twiddles(turns[order], phases[order], tiles, half, complex_)
-    lanes_at = lane % half + part * half
+    bundle = 4 if n1 * n2 >= 2**18 and n2 >= 16 * width else 1
+    tile_length = (n2 + 1) * 2 * half  # one idle row keeps tiles from competing for the same cache sets
+    lanes_at = part * half + lane % half
     scale = math.sqrt((2 ** (1 if one_axis else len(axes[0] + axes[1])) if kind == "dct" else 1) / (n1 * n2))
     return Plan(
         layout,
+        (tiles, tile_length),
         fft.FirstPass(
-            _cast(down, complex_), n2, entry1, half * np.stack(reads, 1), half * np.stack(writes, 1)
+            _cast(down, complex_), n2, bundle, entry1, half * np.stack(reads, 1), half * np.stack(writes, 1)
         ),
         fft.SecondPass(_cast(across, complex_), coarse, fine),
         (not one_axis, lane // half, np.where(part & long_dct, ~lanes_at, lanes_at), 2 * half * exit2),
@@ -196,7 +198,7 @@ def _phase(turns: np.ndarray) -> np.ndarray:
 
 def _radices(n: int) -> list[int]:
     radices = []
-    for radix in (4, 2, *range(3, MOST_RADICES, 2)):
+    for radix in (4, 2, *range(3, fft.MOST_RADICES, 2)):
         while n % radix == 0:
             radices.append(radix)
             n //= radix

@@ -40,9 +40,9 @@ class Tiled:
     def response(self, kernel: np.ndarray) -> np.ndarray:
         """The spectrum of a flat convolution kernel, as `convolve` needs it."""
         tables = self.tables(kernel.real.dtype)
-        work = _aligned(_work_shape(tables, 1), kernel.real.dtype)
+        work = _aligned((1, *tables.work_shape), kernel.real.dtype)
         self.first_pass(tables, kernel[None] / self.size, None, work, False)
-        _over_tiles(fft.filter_pass, tables, work, (work[0, :0], work, tables.second, False))
+        _spread(fft.filter_pass, work.shape[1], 0, work, (work[0, :0], work, tables.second, False))
         return work[0]
 
     def convolve(self, x: np.ndarray, out: np.ndarray, response: np.ndarray, adjoint: bool) -> None:
@@ -50,13 +50,13 @@ class Tiled:
         tables = self.tables(response.dtype)
         for group, work in self.groups(tables, len(x)):
             self.first_pass(tables, x[group], None, work, False)
-            _over_tiles(fft.filter_pass, tables, work, (response, work, tables.second, adjoint))
+            _spread(fft.filter_pass, work.shape[1], 0, work, (response, work, tables.second, adjoint))
             self.first_pass(tables, out[group], None, work, True)
 
     def groups(self, tables: plan.Plan, count: int) -> Iterator[tuple[slice, np.ndarray]]:
         """Runs of signals, each with work space that no other thread holds."""
         step, real = max(min(count, _GROUP // self.size), 1), tables.scales.dtype
-        shape = _work_shape(tables, step)
+        shape = (step, *tables.work_shape)
         size = math.prod(shape) * real.itemsize
         memory = None
         with contextlib.suppress(IndexError):
@@ -74,10 +74,10 @@ class Tiled:
     ) -> None:
         layout = fft.REAL if self.kind == "fft" and x.dtype.kind != "c" else tables.layout
         width = BYTES // work.itemsize * (2 if layout >= fft.PACKED else 1)
-        args = (_reals(x), _NO_SIGNS if signs is None else signs, layout, work, tables.first, adjoint)
-        _spread(
-            fft.first_pass, len(x) * (tables.first.columns // width), tables.first.butterflies, work, args
-        )
+        first = tables.first
+        chunks = -(-(first.columns // width) // first.bundle)
+        args = (_reals(x), _NO_SIGNS if signs is None else signs, layout, work, first, adjoint)
+        _spread(fft.first_pass, chunks, (first.bundle + 1) * (len(first.entry) + 2), work, args)
 
 
 class Rows:
@@ -102,29 +102,21 @@ class Rows:
     def _second_pass(self, tables: plan.Plan, s: np.ndarray, work: np.ndarray, adjoint: bool) -> None:
         if work.dtype not in self._selections:
             starts = np.zeros(work.shape[1] + 2, np.uint64)
-            slots, places = np.empty((2, len(self.rows)), np.uint32)
-            fft.group_by_tile(self.rows, *tables.outputs, starts, slots, places)
+            slots, places = np.empty((2, len(self.rows) + fft.AHEAD), np.uint32)
+            fft.group_outputs(self.rows, *tables.outputs, starts, slots, places)
             self._selections[work.dtype] = fft.Selection(starts, slots, places, tables.scales)
         args = (_reals(s), s.dtype.kind == "c", work, tables.second, self._selections[work.dtype], adjoint)
-        _over_tiles(fft.second_pass, tables, work, args)
+        _spread(fft.second_pass, work.shape[1], 0, work, args)
 
 
-def _over_tiles(loop: Callable[..., None], tables: plan.Plan, work: np.ndarray, args: Any) -> None:
-    _spread(loop, work.shape[0] * work.shape[1], tables.second.butterflies, work, args)
+def _spread(loop: Callable[..., None], chunks: int, rows: int, work: np.ndarray, args: Any) -> None:
+    """Run a pass of `chunks` per signal. Each thread gets room for one butterfly's inputs and more `rows`."""
 
-
-def _spread(loop: Any, chunks: int, butterflies: fft.Butterflies, work: np.ndarray, args: Any) -> None:
     def run(first: int, last: int) -> None:
-        # A tile with its two spare rows, and the inputs of one butterfly.
-        rows = butterflies.size + 2 + min(butterflies.size, plan.MOST_RADICES)
-        loop(first, last, _aligned((rows * 2 * BYTES // work.itemsize,), work.dtype), *args)
+        scratch = _aligned(((fft.MOST_RADICES + rows) * 2 * BYTES // work.itemsize,), work.dtype)
+        loop(first, last, scratch, chunks, *args)
 
-    parallel(run, chunks, work.nbytes // 2)
-
-
-def _work_shape(tables: plan.Plan, signals: int) -> tuple[int, int, int]:
-    # One idle row keeps the tiles from competing for the same cache sets.
-    return signals, len(tables.first.reads), (tables.first.columns + 1) * 2 * BYTES // tables.scales.itemsize
+    parallel(run, len(work) * chunks, work.nbytes // 2)
 
 
 def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
