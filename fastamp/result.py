@@ -71,6 +71,33 @@ class Result:
     history: dict[str, np.ndarray]
     channel: Any = None
 
+    def plot(self, column: int = 0) -> Any:
+        """Plot the estimate with its error bars, the learned prior over it, and the convergence.
+
+        Needs the `plot` extra.
+
+        Parameters
+        ----------
+        column : int
+            Which problem of a batch to show.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            Show it with `pyplot.show()`, or save it with its `savefig`.
+
+        Examples
+        --------
+        >>> import numpy as np, fastamp
+        >>> A = np.random.default_rng(0).standard_normal((60, 100))
+        >>> figure = fastamp.recover(A, 2 * A[:, 7]).plot()
+        >>> figure.axes[-1].get_title()
+        'Convergence'
+        """
+        from fastamp.plot import draw_result  # a layer above this one, and slow to import
+
+        return draw_result(self, column)
+
     def __repr__(self) -> str:
         active = int((self.support_prob > 0.5).sum())
         if self.x.ndim == 2:

@@ -82,11 +82,11 @@ def _variables(result: Result) -> dict[str, Any]:
     variables |= {f"history_{name}": values for name, values in result.history.items()}
     batch = result.x.ndim == 2
     priors = result.prior if batch else [result.prior]
-    if priors is not None and all(hasattr(prior, "weights") for prior in priors):
-        variables["prior_rate"] = np.array([prior.rate for prior in priors] if batch else priors[0].rate)
-        size = max(len(prior.weights) for prior in priors)
-        for name in ("weights", "means", "vars"):
-            # Columns may have mixtures of different orders; the padding has weight zero.
-            columns = [np.pad(getattr(prior, name), (0, size - len(prior.weights))) for prior in priors]
-            variables[f"prior_{name}"] = np.stack(columns, axis=1) if batch else columns[0]
+    for name in ("rate", "weights", "means", "vars"):
+        # A column of zeros leaves its prior unlearned, which is written as NaN.
+        columns = [np.atleast_1d(np.nan if (v := getattr(p, name)) is None else v) for p in priors]
+        size = max(map(len, columns))  # the mixtures' orders may differ; the padding has weight zero
+        table = np.stack([np.pad(column, (0, size - len(column))) for column in columns], axis=1)
+        table = table[0] if name == "rate" else table
+        variables[f"prior_{name}"] = table if batch else table[..., 0]
     return variables
