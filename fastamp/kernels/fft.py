@@ -296,23 +296,24 @@ def filter_pass(first, last, scratch, chunks, response, work, plan, adjoint):
 
 
 @kernel
-def group_outputs(rows, lane_major, tiles, lanes_at, rows_at, starts, slots, places):
-    """Fill a Selection by a counting sort.
+def group_outputs(first, last, rows, lane_major, tiles, lanes_at, rows_at, cursors, slots, places, fill):
+    """A counting sort that makes a Selection. Chunk c counts its share of the rows in cursors[c, tile], or
+    with `fill` writes them from there on.
 
     An output's flat index has two digits: one picks a tile and a lane, the other a row of that tile. A
     negative entry of `lanes_at` stands for its complement, with the rows counted from the end.
     """
     n1, n2 = np.uint32(len(tiles)), np.uint32(len(rows_at))
-    for i in range(len(rows)):
-        k = np.uint32(rows[i])
-        starts[np.uint32(tiles[k // n2 if lane_major else k % n1] + 2)] += np.uint64(1)
-    for t in range(2, len(starts)):
-        starts[t] += starts[t - 1]
-    for i in range(len(rows)):
-        k = np.uint32(rows[i])
-        k1, k2 = (k // n2, k % n2) if lane_major else (k % n1, k // n1)
-        lane, t = lanes_at[k1], np.uint32(tiles[k1] + 1)
-        e = starts[t]
-        starts[t] = e + np.uint64(1)
-        slots[e] = (~lane if lane < 0 else lane) + rows_at[np.uint32(n2 - 1 - k2 if lane < 0 else k2)]
-        places[e] = i
+    for chunk in range(first, last):
+        own = cursors[chunk].copy()
+        for i in range(len(rows) * chunk // len(cursors), len(rows) * (chunk + 1) // len(cursors)):
+            k = np.uint32(rows[np.uint64(i)])
+            k1, k2 = (k // n2, k % n2) if lane_major else (k % n1, k // n1)
+            lane, t = lanes_at[k1], np.uint32(tiles[k1])
+            e = own[t]
+            own[t] = e + np.uint64(1)
+            if fill:
+                slots[e] = (~lane if lane < 0 else lane) + rows_at[np.uint32(n2 - 1 - k2 if lane < 0 else k2)]
+                places[e] = i
+        for t in range(len(own)):
+            cursors[chunk, t] = own[t]

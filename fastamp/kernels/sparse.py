@@ -7,47 +7,59 @@ column, so that each entry of the matrix meets adjacent values.
 
 import numpy as np
 
-from fastamp.kernels.jit import kernel
+from fastamp.kernels import lanes
+from fastamp.kernels.jit import inline, kernel
+
+_AHEAD = np.uint64(48)  # entries by which a prefetch leads
+
+
+@inline
+def _prefetch(values, width, indices, e):
+    """The values that a later entry will meet are anywhere in a long vector."""
+    at = np.int64(indices[min(np.uint64(e) + _AHEAD, np.uint64(len(indices) - 1))]) * width
+    lanes.prefetch(values, at)
+    if width > 1:
+        lanes.prefetch(values, at + width - 1)
 
 
 @kernel
 def gather(first, last, edges, starts, indices, data, x, out):
     """out = A x."""
-    width = x.shape[1]
-    flat = x.ravel()
+    width, source, target = x.shape[1], x.ravel(), out.ravel()
     for row in range(edges[first], edges[last]):
-        target = out[row]
         for t in range(width):
-            target[t] = 0
+            target[row * width + t] = 0
         if width == 1:
-            total = target[0]
+            total = target[row]
             for e in range(starts[row], starts[row + 1]):
-                total += data[e] * flat[indices[e]]
-            target[0] = total
+                _prefetch(source, 1, indices, e)
+                total += data[e] * source[indices[e]]
+            target[row] = total
         else:
             for e in range(starts[row], starts[row + 1]):
-                value, source = data[e], x[indices[e]]
+                _prefetch(source, width, indices, e)
+                value, at = data[e], np.int64(indices[e]) * width
                 for t in range(width):
-                    target[t] += value * source[t]
+                    target[np.uint64(row * width + t)] += value * source[np.uint64(at + t)]
 
 
 @kernel
 def scatter(first, last, edges, starts, indices, data, s, sums):
     """sums[c] = the share of chunk c in A^H s. Separate sums need neither locks nor a transposed matrix."""
-    width = s.shape[1]
+    width, source = s.shape[1], s.ravel()
     for chunk in range(first, last):
-        out = sums[chunk]
-        flat = out.ravel()
-        for i in range(len(flat)):
-            flat[i] = 0
+        target = sums[chunk].ravel()
+        for i in range(len(target)):
+            target[i] = 0
         for row in range(edges[chunk], edges[chunk + 1]):
-            source = s[row]
             if width == 1:
-                factor = source[0]
+                factor = source[row]
                 for e in range(starts[row], starts[row + 1]):
-                    flat[indices[e]] += np.conj(data[e]) * factor
+                    _prefetch(target, 1, indices, e)
+                    target[indices[e]] += np.conj(data[e]) * factor
             else:
                 for e in range(starts[row], starts[row + 1]):
-                    value, target = np.conj(data[e]), out[indices[e]]
+                    _prefetch(target, width, indices, e)
+                    value, at = np.conj(data[e]), np.int64(indices[e]) * width
                     for t in range(width):
-                        target[t] += value * source[t]
+                        target[np.uint64(at + t)] += value * source[np.uint64(row * width + t)]

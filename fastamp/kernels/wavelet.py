@@ -7,125 +7,125 @@ Each row of `signal` starts with an array (outer, n, inner), and each row of `ba
     (x[2k], x[2k + 1]) = sum over j of P[j]   (low[k - j - shift], high[k - j - shift])
     (low[k], high[k])  = sum over j of P[j]^T (x[2 (k + j + shift)], x[2 (k + j + shift) + 1])
 
-with indices modulo m. When n is odd, x[n] is dropped by the one and is zero in the other.
+with indices modulo m. When n is odd, x[n] is dropped by the one and is zero in the other. `weights` holds
+the two columns of each matrix as complex numbers.
 """
 
 import numpy as np
 
 from fastamp.kernels import lanes
 from fastamp.kernels.jit import inline, kernel
-from fastamp.kernels.lanes import BYTES
+from fastamp.kernels.lanes import BYTES, times_i
 
 SEGMENT = 1024  # pairs of samples in a chunk along the last axis
 
 
+# The loops pass an array and a place in it, because slices cost more than the work on a short row.
+
+
 @inline
-def _mix(u, v, count, source, firsts, seconds, weights):
-    """u + i v = sum over j of source[firsts[j]:] * weights[j, 0] + source[seconds[j]:] * weights[j, 1]."""
+def _mix(u, at_u, v, at_v, count, source, places, weights):
+    """u + i v = sum over j of source[places[j]:] * weights[j]."""
     step = BYTES // u.itemsize
     if count < step:
         for i in range(count):
-            u[i] = v[i] = 0
-            for j in range(len(firsts)):
-                a, b = source[firsts[j] + i], source[seconds[j] + i]
-                u[i] += a * weights[j, 0].real + b * weights[j, 1].real
-                v[i] += a * weights[j, 0].imag + b * weights[j, 1].imag
+            total = source[places[0] + i] * weights[0]
+            for j in range(1, len(places)):
+                total += source[places[j] + i] * weights[j]
+            u[at_u + i], v[at_v + i] = total.real, total.imag
         return
-    for start in range(0, count, step):
-        i = min(start, count - step)
+    for start in range(0, count, 2 * step):  # two sums at once hide the wait for each addition
+        i, k = min(start, count - step), min(start + step, count - step)
         one = other = lanes.zeros(u)
-        for j in range(len(firsts)):
-            one = one + lanes.load_times(source, firsts[j] + i, weights[j, 0])
-            other = other + lanes.load_times(source, seconds[j] + i, weights[j, 1])
-        lanes.store_real(u, i, one + other)
-        lanes.store_imag(v, i, one + other)
+        for j in range(len(places)):
+            one = one + lanes.load_times(source, places[j] + i, weights[j])
+            other = other + lanes.load_times(source, places[j] + k, weights[j])
+        lanes.store_real(u, at_u + i, one)
+        lanes.store_imag(v, at_v + i, one)
+        lanes.store_real(u, at_u + k, other)
+        lanes.store_imag(v, at_v + k, other)
 
 
 @kernel
 def across_rows(first, last, signal, bands, outer, n, inner, weights, shift, adjoint):
-    """For inner > 1, where whole rows are combined. A chunk is one k. `weights` is as in `_mix`."""
-    m, taps = (n + 1) // 2, len(weights)
-    firsts, seconds = np.empty(taps, np.int64), np.empty(taps, np.int64)
-    own, dropped = np.empty_like(weights), np.empty(inner, signal.dtype)
-    for chunk in range(first, last):
-        line, k = divmod(chunk, m)
+    """For inner > 1, where whole rows are combined. A chunk is one k."""
+    m, taps = (n + 1) // 2, len(weights) // 2
+    places, own = np.empty(2 * taps, np.int64), np.empty(2 * taps, weights.dtype)
+    x, y, dropped = signal.ravel(), bands.ravel(), np.empty(inner, signal.dtype)
+    for line in range(first // m, (last + m - 1) // m):
         t, o = divmod(line, outer)
-        x, low, high = o * n * inner, o * m * inner, (outer + o) * m * inner
-        for j in range(taps):
-            own[j, 0], own[j, 1] = weights[j, 0], weights[j, 1]
+        at, low = t * signal.shape[1] + o * n * inner, t * bands.shape[1] + o * m * inner
+        high = low + outer * m * inner
+        for k in range(max(first - line * m, 0), min(last - line * m, m)):
+            row = (k + shift if adjoint else k - shift) % m
+            for j in range(0, 2 * taps, 2):
+                own[j], own[j + 1] = weights[j], weights[j + 1]
+                if adjoint:
+                    places[j], places[j + 1] = at + 2 * row * inner, at + min(2 * row + 1, n - 1) * inner
+                    if 2 * row + 1 == n:
+                        own[j + 1] = 0
+                    row = row + 1 if row + 1 < m else 0
+                else:
+                    places[j], places[j + 1] = low + row * inner, high + row * inner
+                    row = (row or m) - 1
             if adjoint:
-                even = 2 * ((k + j + shift) % m)
-                firsts[j], seconds[j] = x + even * inner, x + min(even + 1, n - 1) * inner
-                if even + 1 == n:
-                    own[j, 1] = 0
+                _mix(y, low + k * inner, y, high + k * inner, inner, x, places, own)
+            elif 2 * k + 1 < n:
+                _mix(x, at + 2 * k * inner, x, at + (2 * k + 1) * inner, inner, y, places, own)
             else:
-                row = (k - j - shift) % m
-                firsts[j], seconds[j] = low + row * inner, high + row * inner
-        if adjoint:
-            source, u, v = signal[t], bands[t, low + k * inner :], bands[t, high + k * inner :]
-        else:
-            source, u = bands[t], signal[t, x + 2 * k * inner :]
-            v = u[inner:] if 2 * k + 1 < n else dropped
-        _mix(u, v, inner, source, firsts, seconds, own)
+                _mix(x, at + 2 * k * inner, dropped, 0, inner, y, places, own)
 
 
 @kernel
 def along_rows(first, last, signal, bands, outer, n, _, weights, shift, adjoint):
     """For inner = 1. A chunk is a segment of a line, whose inputs are first unwrapped into a buffer."""
-    m, taps = (n + 1) // 2, len(weights)
-    segments, span = (m + SEGMENT - 1) // SEGMENT, SEGMENT + taps
-    buffer, even, odd = (
-        np.empty(2 * span, signal.dtype),
-        np.empty(span, signal.dtype),
-        np.empty(span, signal.dtype),
-    )
-    firsts, seconds = np.empty(taps, np.int64), np.empty(taps, np.int64)
-    for j in range(taps):
-        firsts[j] = j if adjoint else taps - 1 - j
-        seconds[j] = span + firsts[j]
+    m, taps = (n + 1) // 2, len(weights) // 2
+    segments, span, step = (m + SEGMENT - 1) // SEGMENT, SEGMENT + taps, BYTES // signal.itemsize
+    x, y, buffer = signal.ravel(), bands.ravel(), np.empty(4 * span, signal.dtype)
+    places = np.empty(2 * taps, np.int64)
+    for j in range(2 * taps):
+        places[j] = j % 2 * span + (j // 2 if adjoint else taps - 1 - j // 2)
     for chunk in range(first, last):
         line, segment = divmod(chunk, segments)
         t, o = divmod(line, outer)
         k = segment * SEGMENT
         count = min(SEGMENT, m - k)
-        x, low, high = signal[t, o * n :], bands[t, o * m :], bands[t, (outer + o) * m :]
+        at, low = t * signal.shape[1] + o * n, t * bands.shape[1] + o * m
+        high = low + outer * m
 
         done, start = 0, (k + shift if adjoint else k - shift - taps + 1) % m
         while done < count + taps - 1:
             run = min(count + taps - 1 - done, m - start)
-            a, b = buffer[done:], buffer[span + done :]
-            if adjoint:
-                whole = min(run, n // 2 - start)
-                _unzip(x[2 * start :], a, b, whole)
-                if whole < run:
-                    a[whole], b[whole] = x[n - 1], 0
+            whole = min(run, n // 2 - start) if adjoint else run
+            if whole < step:
+                for i in range(whole):
+                    j = start + i
+                    pair = (x[at + 2 * j], x[at + 2 * j + 1]) if adjoint else (y[low + j], y[high + j])
+                    buffer[done + i], buffer[span + done + i] = pair
             else:
-                _copy(low[start:], a, run)
-                _copy(high[start:], b, run)
+                for place in range(0, whole, step):
+                    i = min(place, whole - step)
+                    if adjoint:
+                        z = lanes.load_pairs(x, at + 2 * (start + i))
+                    else:
+                        z = lanes.load_real(y, low + start + i) + times_i(
+                            lanes.load_real(y, high + start + i)
+                        )
+                    lanes.store_real(buffer, done + i, z)
+                    lanes.store_imag(buffer, span + done + i, z)
+            if whole < run:
+                buffer[done + whole], buffer[span + done + whole] = x[at + n - 1], 0
             done, start = done + run, 0
 
-        u, v = (low[k:], high[k:]) if adjoint else (even, odd)
-        _mix(u, v, count, buffer, firsts, seconds, weights)
-        if not adjoint:
-            whole = min(count, n // 2 - k)
-            _zip(even, odd, x[2 * k :], whole)
-            if whole < count:
-                x[n - 1] = even[whole]
-
-
-@inline
-def _copy(source, target, count):
-    for i in range(count):
-        target[i] = source[i]
-
-
-@inline
-def _unzip(pairs, even, odd, count):
-    for i in range(count):
-        even[i], odd[i] = pairs[2 * i], pairs[2 * i + 1]
-
-
-@inline
-def _zip(even, odd, pairs, count):
-    for i in range(count):
-        pairs[2 * i], pairs[2 * i + 1] = even[i], odd[i]
+        if adjoint:
+            _mix(y, low + k, y, high + k, count, buffer, places, weights)
+            continue
+        even, odd, whole = 2 * span, 3 * span, min(count, n // 2 - k)
+        _mix(buffer, even, buffer, odd, count, buffer, places, weights)
+        for i in range(0, whole - step + 1, step):
+            z = lanes.load_real(buffer, even + i) + times_i(lanes.load_real(buffer, odd + i))
+            lanes.store_pairs(x, at + 2 * (k + i), z)
+        for i in range(whole - whole % step, whole):
+            x[at + 2 * (k + i)], x[at + 2 * (k + i) + 1] = buffer[even + i], buffer[odd + i]
+        if whole < count:
+            x[at + n - 1] = buffer[even + whole]

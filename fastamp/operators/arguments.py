@@ -24,7 +24,8 @@ def per_sample(values: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
     """One finite number for each sample of the signal, as a new flat array: of int8 if all are +1 or -1."""
     array = checks.numeric(values, name, finite=False)
     _check_fit(array, shape, name)
-    signs = (array == 1).view(np.int8) - (array == -1).view(np.int8)
+    signs = (array == 1).view(np.int8)
+    signs -= (array == -1).view(np.int8)
     if np.count_nonzero(signs) == signs.size:
         return np.asarray(signs).ravel()
     checks.require_finite(array, name)

@@ -5,6 +5,7 @@ axis of length n1 n2 is read as an n1 x n2 matrix; frequency k1 + n1 k2 then com
 lengths n1 and n2 with a twiddle in between (the "four-step" FFT).
 """
 
+import functools
 import math
 from itertools import pairwise
 from typing import Literal, NamedTuple
@@ -29,6 +30,7 @@ class Plan(NamedTuple):
     scales: np.ndarray  # as in fft.Selection
 
 
+@functools.lru_cache
 def split(kind: Kind, shape: tuple[int, ...]) -> Split | None:
     """The axes for each pass, or None if the shape does not suit the kernels."""
     size = math.prod(shape)

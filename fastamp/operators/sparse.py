@@ -10,9 +10,10 @@ from fastamp import checks
 from fastamp.kernels import sparse
 from fastamp.kernels.threads import parallel
 from fastamp.operators.base import Array, Operator, filled, suits_kernels
+from fastamp.operators.workspace import Workspace
 
 _SMALLEST = 100_000  # fewer multiplications than this in a product are not worth a compilation
-_WIDEST = 32  # vectors in one sweep over the matrix
+_WIDEST = 16  # vectors in one sweep over the matrix
 
 
 class Sparse(Operator):
@@ -34,6 +35,7 @@ class Sparse(Operator):
             raise ValueError(f"{name} must be finite, but {name}[{row}, {matrix.indices[k]}] is {what}")
         self.matrix, self.shape, self.dtype = matrix, matrix.shape, dtype
         self._data: dict[np.dtype, np.ndarray] = {}
+        self._workspace = Workspace()
 
     def forward(self, x: Array, out: Array | None = None) -> Array:
         out = self.output(x, self.shape[0], out)
@@ -55,11 +57,11 @@ class Sparse(Operator):
         chunks = 2 ** min(max(self.matrix.nnz // (8 * self.shape[1]), 2).bit_length() - 1, 3)
         for group in _groups(len(s)):
             block = np.ascontiguousarray(s[group].T, out.dtype)
-            sums = np.empty((chunks, self.shape[1], block.shape[1]), out.dtype)
-            self._sweep(sparse.scatter, chunks, block, sums)
-            for part in sums[2:]:
-                sums[0] += part
-            np.add(sums[0].T, sums[1].T, out=out[group])
+            with self._workspace.lend((chunks, self.shape[1], block.shape[1]), out.dtype) as sums:
+                self._sweep(sparse.scatter, chunks, block, sums)
+                for part in sums[2:]:
+                    sums[0] += part
+                np.add(sums[0].T, sums[1].T, out=out[group])
         return out
 
     def frobenius_sq(self) -> float:

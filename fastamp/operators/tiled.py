@@ -1,6 +1,6 @@
 """Runs the compiled transforms: their tables, work space and threads."""
 
-import contextlib
+import functools
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,10 +11,14 @@ from fastamp.kernels import fft
 from fastamp.kernels.lanes import BYTES
 from fastamp.kernels.threads import parallel
 from fastamp.operators import plan
+from fastamp.operators.workspace import Workspace, aligned
 
 SMALLEST = 20_000  # fewer samples than this in a block are not worth a compilation
 _GROUP = 2**19  # short signals go through both passes in groups of this many samples, which stay in cache
 _NO_SIGNS = np.zeros(0, np.int8)
+
+# A study builds many operators of one shape. Their tables are shared while they are small enough to keep.
+_shared_plan = functools.lru_cache(16)(plan.make)
 
 
 def suited(kind: plan.Kind, shape: tuple[int, ...]) -> "Tiled | None":
@@ -30,17 +34,18 @@ class Tiled:
         self.kind, self.axes, self.size = kind, axes, math.prod(shape)
         self.one_axis = kind != "hadamard" and max(shape) == self.size
         self._plans: dict[np.dtype, plan.Plan] = {}
-        self._idle: list[np.ndarray] = []  # work arrays, kept because fresh memory is slow to touch
+        self._workspace = Workspace()
 
     def tables(self, real: np.dtype) -> plan.Plan:
         if real not in self._plans:
-            self._plans[real] = plan.make(self.kind, self.axes, self.one_axis, real)
+            make = _shared_plan if self.size <= 2**22 else plan.make
+            self._plans[real] = make(self.kind, self.axes, self.one_axis, real)
         return self._plans[real]
 
     def response(self, kernel: np.ndarray) -> np.ndarray:
         """The spectrum of a flat convolution kernel, as `convolve` needs it."""
         tables = self.tables(kernel.real.dtype)
-        work = _aligned((1, *tables.work_shape), kernel.real.dtype)
+        work = aligned((1, *tables.work_shape), kernel.real.dtype)
         self.first_pass(tables, kernel[None] / self.size, None, work, False)
         _spread(fft.filter_pass, work.shape[1], 0, work, (work[0, :0], work, tables.second, False))
         return work[0]
@@ -56,18 +61,9 @@ class Tiled:
     def groups(self, tables: plan.Plan, count: int) -> Iterator[tuple[slice, np.ndarray]]:
         """Runs of signals, each with work space that no other thread holds."""
         step, real = max(min(count, _GROUP // self.size), 1), tables.scales.dtype
-        shape = (step, *tables.work_shape)
-        size = math.prod(shape) * real.itemsize
-        memory = None
-        with contextlib.suppress(IndexError):
-            memory = self._idle.pop()
-        if memory is None or len(memory) < size:
-            del memory
-            memory = _aligned((size,), np.dtype(np.uint8))
-        work = memory[:size].view(real).reshape(shape)
-        for start in range(0, count, step):
-            yield slice(start, start + step), work[: count - start]
-        self._idle.append(memory)
+        with self._workspace.lend((step, *tables.work_shape), real) as work:
+            for start in range(0, count, step):
+                yield slice(start, start + step), work[: count - start]
 
     def first_pass(
         self, tables: plan.Plan, x: np.ndarray, signs: np.ndarray | None, work: np.ndarray, adjoint: bool
@@ -101,30 +97,30 @@ class Rows:
 
     def _second_pass(self, tables: plan.Plan, s: np.ndarray, work: np.ndarray, adjoint: bool) -> None:
         if work.dtype not in self._selections:
-            starts = np.zeros(work.shape[1] + 2, np.uint64)
-            slots, places = np.empty((2, len(self.rows) + fft.AHEAD), np.uint32)
-            fft.group_outputs(self.rows, *tables.outputs, starts, slots, places)
-            self._selections[work.dtype] = fft.Selection(starts, slots, places, tables.scales)
+            self._selections[work.dtype] = _selection(self.rows, tables)
         args = (_reals(s), s.dtype.kind == "c", work, tables.second, self._selections[work.dtype], adjoint)
         _spread(fft.second_pass, work.shape[1], 0, work, args)
+
+
+def _selection(rows: np.ndarray, tables: plan.Plan) -> fft.Selection:
+    chunks = 8
+    counts = np.zeros((chunks, tables.work_shape[0]), np.uint64)
+    slots, places = np.empty((2, len(rows) + fft.AHEAD), np.uint32)
+    parallel(fft.group_outputs, chunks, 4 * len(rows), rows, *tables.outputs, counts, slots, places, False)
+    ends = np.cumulative_sum(counts.T.ravel(), include_initial=True)
+    cursors = ends[:-1].reshape(-1, chunks).T.copy()
+    parallel(fft.group_outputs, chunks, 8 * len(rows), rows, *tables.outputs, cursors, slots, places, True)
+    return fft.Selection(ends[::chunks].copy(), slots, places, tables.scales)
 
 
 def _spread(loop: Callable[..., None], chunks: int, rows: int, work: np.ndarray, args: Any) -> None:
     """Run a pass of `chunks` per signal. Each thread gets room for one butterfly's inputs and more `rows`."""
 
     def run(first: int, last: int) -> None:
-        scratch = _aligned(((fft.MOST_RADICES + rows) * 2 * BYTES // work.itemsize,), work.dtype)
+        scratch = aligned(((fft.MOST_RADICES + rows) * 2 * BYTES // work.itemsize,), work.dtype)
         loop(first, last, scratch, chunks, *args)
 
     parallel(run, len(work) * chunks, work.nbytes // 2)
-
-
-def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """An empty array whose rows of lanes do not straddle cache lines."""
-    size = math.prod(shape) * dtype.itemsize
-    memory = np.empty(size + BYTES, np.uint8)
-    start = -memory.ctypes.data % BYTES
-    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 def _reals(block: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from fastamp.kernels.wavelet import SEGMENT, across_rows, along_rows
 from fastamp.operators import arguments
 from fastamp.operators.base import Array, Gram, by_parts, filled, suits_kernels
 from fastamp.operators.implicit import Implicit
+from fastamp.operators.workspace import Workspace
 
 _SMALLEST = 20_000  # fewer samples than this in a block are not worth a compilation
 
@@ -52,12 +53,13 @@ class Wavelet(Implicit):
         details = [math.prod(s) for s in self._shapes[:0:-1] for _ in range(2 ** len(s) - 1)]
         self._offsets = np.cumsum([0, math.prod(self._shapes[-1]), *details])
         super().__init__((math.prod(self.signal_shape), int(self._offsets[-1])), float)
+        self._workspace = Workspace()
 
         # Tap t of coefficient k lands on sample 2 k + t + 1 - length / 2; the padding makes that offset even.
         offset = 1 - self._filters.shape[1] // 2
         taps = np.pad(self._filters, [(0, 0), (offset % 2, offset % 2)])
         self._shift = offset // 2
-        self._weights = (taps[:, ::2] + 1j * taps[:, 1::2]).T, (taps[0] + 1j * taps[1]).reshape(-1, 2)
+        self._weights = (taps[:, ::2] + 1j * taps[:, 1::2]).T.ravel(), taps[0] + 1j * taps[1]
         overlaps = [np.correlate(f, g, "full")[1::2] for f in self._filters for g in self._filters]
         self._orthogonal = np.allclose(
             overlaps, np.outer([1, 0, 0, 1], np.eye(len(overlaps[0]))[-offset]), 0, 1e-9
@@ -83,14 +85,15 @@ class Wavelet(Implicit):
             return filled(out, block)
         compiled = x.size >= _SMALLEST and suits_kernels((x, self.shape[1]), (signal, self.shape[0]))
         step = self._compiled_step if compiled and x.dtype == signal.dtype else self._plain_step
-        (self._analyse if adjoint else self._synthesise)(x, signal, step)
+        longest = 2 ** len(self.signal_shape) * math.prod(self._shapes[1])
+        with self._workspace.lend((2, len(x), longest), out.dtype) as (bands, spare):
+            (self._analyse if adjoint else self._synthesise)(x, signal, bands, spare, step)
         return out
 
     # Splitting the last axis first, each time with the band as the new leading index, leaves the 2^d subbands
     # of a level one after another in PyWavelets' order. They stand at the start of a row of work space.
 
-    def _synthesise(self, x: Array, signal: Array, step: Any) -> None:
-        bands, spare = self._work_space(x)
+    def _synthesise(self, x: Array, signal: Array, bands: Array, spare: Array, step: Any) -> None:
         used = self._offsets[1]
         bands[:, :used] = x[:, :used]
         for fine, coarse in reversed(list(pairwise(self._shapes))):
@@ -103,8 +106,7 @@ class Wavelet(Implicit):
                 step(signal if last else spare, bands, *_extents(fine, coarse, axis), False)
                 bands, spare = spare, bands
 
-    def _analyse(self, x: Array, signal: Array, step: Any) -> None:
-        bands, spare = self._work_space(x)
+    def _analyse(self, x: Array, signal: Array, bands: Array, spare: Array, step: Any) -> None:
         free = x.shape[1]
         for fine, coarse in pairwise(self._shapes):
             for axis in reversed(range(len(fine))):
@@ -116,17 +118,14 @@ class Wavelet(Implicit):
             free -= details
         x[:, :free] = signal[:, :free]
 
-    def _work_space(self, x: Array) -> Array:
-        return np.empty_like(x, shape=(2, len(x), 2 ** len(self.signal_shape) * math.prod(self._shapes[1])))
-
     def _compiled_step(
         self, signal: Array, bands: Array, outer: int, n: int, inner: int, adjoint: bool
     ) -> None:
         m = (n + 1) // 2
         loop, chunks = (across_rows, m) if inner > 1 else (along_rows, -(-m // SEGMENT))
-        weights = self._weights[adjoint].astype(np.result_type(signal, np.complex64), order="C")
+        weights = self._weights[adjoint].astype(np.result_type(signal, np.complex64))
         lines = len(signal) * outer
-        work = lines * n * inner * weights.nbytes // 64
+        work = lines * n * inner * weights.nbytes // 48
         parallel(loop, lines * chunks, work, signal, bands, outer, n, inner, weights, self._shift, adjoint)
 
     def _plain_step(self, signal: Array, bands: Array, outer: int, n: int, inner: int, adjoint: bool) -> None:
