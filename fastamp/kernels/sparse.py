@@ -32,7 +32,6 @@ def gather(first, last, edges, starts, indices, data, x, out):
         if width == 1:
             total = target[row]
             for e in range(starts[row], starts[row + 1]):
-                _prefetch(source, 1, indices, e)
                 total += data[e] * source[indices[e]]
             target[row] = total
         else:
