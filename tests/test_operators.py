@@ -40,6 +40,10 @@ def synthesis_matrix(shape, wavelet, level):
     return np.apply_along_axis(synthesise, 0, np.eye(count))
 
 
+def interleaved(matrix):
+    return np.stack([matrix.real, matrix.imag], 1).reshape(-1, matrix.shape[1])
+
+
 def examples():
     """Pairs of an operator and its matrix, with whether its A A^H must be known."""
     rng = np.random.default_rng(0)
@@ -54,7 +58,8 @@ def examples():
     taps = random(rng, (2, 3), complex)
     shifted = [np.roll(np.pad(taps, [(0, 1), (0, 1)]), at, (0, 1)).ravel() for at in np.ndindex(3, 4)]
     dense, sparse = random(rng, (5, 16)), scipy.sparse.random_array((16, 9), density=0.3, rng=rng)
-    pairs = np.stack([(f @ w).real, (f @ w).imag], 1).reshape(-1, 16)
+    order, lone = rng.permutation(16), scipy.linalg.dft(5, "sqrtn")[1:3]
+    whole = ops.SubsampledFFT((2, 8), order)
     return {
         "dct": (D, d, True),
         "dct with phases": (ops.SubsampledDCT(16, rows, phases), cosines[rows] * phases, True),
@@ -81,7 +86,10 @@ def examples():
         "union": (ops.hstack([W, 2 * C, ops.Diagonal(phases)]), np.hstack([w, 2 * c, np.diag(phases)]), True),
         "mixed union": (ops.hstack([C, ops.Diagonal(range(16))]), np.hstack([c, np.diag(range(16))]), False),
         "coils": (ops.vstack([D, F @ W, dense]), np.vstack([d, f @ w, dense]), False),
-        "real part": (RealPart(1.5 * F @ W), 1.5 * pairs, False),
+        "real part": (RealPart(1.5 * F @ W), 1.5 * interleaved(f @ w), True),
+        "real part of lone frequencies": (RealPart(ops.SubsampledFFT(5, [1, 2])), interleaved(lone), True),
+        "real part of all frequencies": (RealPart(whole), interleaved(fourier[order]), True),
+        "real part with phases": (RealPart(F @ ops.Diagonal(phases)), interleaved(f * phases), False),
     }
 
 

@@ -50,6 +50,10 @@ class Product(Composite):
             return Gram(c * inner.d, unitary if inner.basis is None else unitary @ inner.basis)
         return None
 
+    def real_gram(self) -> Gram | None:
+        c = row_norm_sq(self.right) if self.right.dtype.kind != "c" else None
+        return None if c is None else _times(c, self.left.real_gram())
+
     def subbands(self) -> np.ndarray | None:
         return self.right.subbands()
 
@@ -86,8 +90,10 @@ class Scaled(Composite):
         return self.A.backward_real(s * self.factor.conjugate(), out)
 
     def gram(self) -> Gram | None:
-        gram = self.A.gram()
-        return None if gram is None else Gram(abs(self.factor) ** 2 * gram.d, gram.basis)
+        return _times(abs(self.factor) ** 2, self.A.gram())
+
+    def real_gram(self) -> Gram | None:
+        return None if self.factor.imag else _times(abs(self.factor) ** 2, self.A.real_gram())
 
     def subbands(self) -> np.ndarray | None:
         return self.A.subbands()
@@ -166,6 +172,9 @@ class RealPart(Composite):
             return by_parts(self.backward, s, out)
         return self.A.backward_real(_paired(s), out)
 
+    def gram(self) -> Gram | None:
+        return self.A.real_gram()
+
     def subbands(self) -> np.ndarray | None:
         return self.A.subbands()
 
@@ -175,6 +184,10 @@ class RealPart(Composite):
     def columns(self, index: np.ndarray) -> Array:
         complex_type = np.result_type(self.dtype, np.complex64)
         return np.ascontiguousarray(self.A.columns(index), complex_type).view(self.dtype)
+
+
+def _times(c: float, gram: Gram | None) -> Gram | None:
+    return None if gram is None else Gram(c * gram.d, gram.basis)
 
 
 def _unitary_multiple(A: Operator) -> float | None:

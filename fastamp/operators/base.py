@@ -50,6 +50,10 @@ class Operator(ABC):
         """The eigendecomposition of A A^H, where the structure gives it for nothing."""
         return None
 
+    def real_gram(self) -> Gram | None:
+        """The same for `RealPart(A)`."""
+        return None
+
     def subbands(self) -> np.ndarray | None:
         """Offsets 0, ..., N of the runs of coefficients that deserve a prior each, like wavelet subbands."""
         return None

@@ -1,6 +1,6 @@
 """Chosen rows of an orthonormal transform."""
 
-__lazy_modules__ = ["fastamp.operators.chirp", "scipy.fft"]
+__lazy_modules__ = ["fastamp.operators.chirp", "fastamp.operators.sparse", "scipy.fft"]
 
 import math
 from abc import abstractmethod
@@ -10,12 +10,14 @@ from typing import Any
 
 import numpy as np
 import scipy.fft
+import scipy.sparse
 
 from fastamp.kernels import threads
 from fastamp.operators import arguments, plan, tiled
 from fastamp.operators.base import Array, Gram, by_parts, filled, suits_kernels
 from fastamp.operators.chirp import Chirp
 from fastamp.operators.implicit import Implicit
+from fastamp.operators.sparse import Sparse
 
 
 class Subsampled(Implicit):
@@ -85,11 +87,11 @@ class Subsampled(Implicit):
             if block.dtype.kind != "c":
                 return filled(out, self._compiled(block, None, adjoint))
             return by_parts(partial(self._compiled, out=None, adjoint=adjoint), block, out)
-        spectrum = np.result_type(block, np.complex64) if self.kind == "fft" else block.dtype
         if adjoint:
+            spectrum = np.result_type(block, np.complex64) if self.kind == "fft" else block.dtype
             self._rows.backward(block.astype(spectrum, copy=False), out)
         else:
-            self._rows.forward(block, out.view(spectrum))
+            self._rows.forward(block, out)
         return out
 
     @cached_property
@@ -155,6 +157,29 @@ class SubsampledFFT(Subsampled):
 
     def inverse(self, spectra: Array) -> Array:
         return scipy.fft.ifftn(spectra, **options(spectra))
+
+    def real_gram(self) -> Gram | None:
+        """A real x gives frequency -k the conjugate of frequency k. Where both are sampled, the mean of the two
+        readings has eigenvalue 1 and their difference 0; each part of a lone frequency has 1/2."""
+        if self._factors is not None:
+            return None
+        own, shape = np.arange(self.shape[0]), self.signal_shape
+        place = np.full(self.shape[1], -1, self.rows.dtype)
+        place[self.rows] = own
+        opposite = np.roll(np.flip(place.reshape(shape)), 1, tuple(range(len(shape)))).ravel()[self.rows]
+        d = np.full((len(own), 2), 0.5)
+        d[opposite > own], d[(opposite >= 0) & (opposite < own)], d[opposite == own] = 1, 0, (1, 0)
+        if (opposite < 0).all():
+            return Gram(0.5)
+        # The earlier row of a pair holds the mean, and the later one the difference.
+        paired, root = (opposite >= 0) & (opposite != own), 0.5**0.5
+        diagonal = np.where(paired, np.where(opposite > own, root, -root), 1).repeat(2)
+        first = (2 * own[paired, None] + [0, 1]).ravel()
+        second = (2 * opposite[paired, None] + [0, 1]).ravel()
+        crossed = scipy.sparse.coo_array(
+            (np.tile([root, -root], len(first) // 2), (first, second)), (d.size,) * 2
+        )
+        return Gram(d.ravel(), Sparse(scipy.sparse.diags_array(diagonal) + crossed))
 
 
 class SubsampledHadamard(Subsampled):
