@@ -24,6 +24,7 @@ _MAX_SIDE = 2**22  # the scout holds some eighty vectors of each side's length
 # alike in norm * x, and 1 in x. So may the odds of being active, as where a table mixes powers of features.
 _SHAPES, _FAVOUR = np.array([[0], [0.5], [1]]), np.array([[0], [-1], [0.5], [1]])
 _LEAST = 1e-300
+_EXACT = 1e-8  # noise power, relative to that of y, below which least squares takes over
 
 
 class Posterior(NamedTuple):
@@ -124,7 +125,7 @@ class _Problem:
             now.support_prob.sum(), range(len(model.odds) + 1), np.append(0, model.odds.cumsum())
         )
         result = self._posterior(pool, now._replace(score=now.score - prior), converged)
-        if converged and now.noise_var < 30 * model.exact and 0 < len(walker.support) < self.rows:
+        if converged and now.noise_var < max(1.5 * model.exact, _EXACT / self.rows) and 0 < len(walker.support) < self.rows:
             result = self._polish(result, pool.columns[walker.support], now.noise_var)
         elif scout is None and not self.stopped:
             result = self._or_dense(result, pool, model)
