@@ -18,7 +18,9 @@ from fastamp.kernels.jit import inline, kernel
 NOISE, SCALE, UNITS, FAVOUR, WORK = range(5)
 # The slab's degrees of freedom.
 TAIL = 3.0
-# The share of moves that are made in pairs.
+# With more than this share of y's power in the noise, single moves reach every plausible support.
+NOISY = 0.03
+# Otherwise, the share of moves that are made in pairs.
 _PAIRS = 0.3
 # The mean of the exponential prior on the slab's scale, for |y| = 1. It keeps the slab apart from the spike.
 _TYPICAL = 0.1
@@ -356,9 +358,10 @@ def sweep(
         for slot in range(len(column) - 1, -1, -1):
             if column[slot] >= 0:
                 _fill(model, chain, slot, column[slot])
+        pairs = 0 if model.rows * chain.state[NOISE] > NOISY else _PAIRS
         for slot in range(len(column)):
             gumbel = draws.gumbel[int(draws.uniform[t, slot, 0] * spare) :]
-            if draws.uniform[t, slot, 1] < _PAIRS and column[slot] >= 0:
+            if draws.uniform[t, slot, 1] < pairs and column[slot] >= 0:
                 _redraw_pair(model, chain, slot, gumbel)
             else:
                 _empty(model, chain, slot)

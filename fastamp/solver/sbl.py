@@ -102,7 +102,9 @@ class _Problem:
         if not self.unit:
             return self._nothing()
         A, y, n = self.A, self.y / self.unit, self.n
-        starts = [np.unique(start) for start in starts if 0 < len(start) <= min(self.m, _MAX_SUPPORT)]
+        # Any start may be junk, so one chain starts empty. One that nearly interpolates y would be a trap.
+        most = min(0.8 * self.m, _MAX_SUPPORT)
+        starts = [np.empty(0, np.intp), *(np.unique(start) for start in starts if 0 < len(start) <= most)]
         scout = Scout(A, y, self.real) if n > WHOLE else None
         index = np.arange(n) if scout is None else scout.first()
         pool, more = gather(A, y, np.unique(np.concatenate([index, *starts])), self.real), False

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastamp.kernels import gibbs
-from fastamp.kernels.gibbs import NOISE, SCALE, TAIL, WORK, Chain, Draws, Model
+from fastamp.kernels.gibbs import NOISE, NOISY, SCALE, TAIL, WORK, Chain, Draws, Model
 
 # The noise variance may fall by this factor in one pass: a quick descent freezes wrong supports in.
 _COOLING = 0.5
@@ -79,6 +79,10 @@ class Walker:
         return self.chain.column[self.chain.column >= 0]
 
     @property
+    def noisy(self) -> bool:
+        return bool(self.model.rows * self.chain.state[NOISE] > NOISY)
+
+    @property
     def cost(self) -> int:
         """Multiplications in one pass, at most."""
         return (len(self.support) + 10) ** 2 * len(self.chain.s)
@@ -139,14 +143,15 @@ def search(model: Model, starts: Sequence[np.ndarray], tick: Tick) -> list[tuple
     for seed, start in enumerate([*starts, *[np.empty(0, np.intp)] * _CHAINS]):
         walker = Walker(model, seed, start)
         found.append((walker, walker.settle(tick)))
-        spent += 5 * _PASSES * walker.cost
-        enough = spent > _CHAINS_WORK or len(_leaders(found)) >= _AGREE
+        spent, leaders = spent + 5 * _PASSES * walker.cost, _leaders(found)
+        enough = spent > _CHAINS_WORK or len(leaders) >= (1 if leaders[0][0].noisy else _AGREE)
         if not walker.settled or (enough and seed + 1 >= len(starts)):
             break
-    return _leaders(found)
+    return leaders
 
 
 def average(walkers: Sequence[Walker]) -> Average:
     """The posterior moments from some settled chains."""
-    passes = np.clip(_AVERAGE_WORK // walkers[0].cost, _LEAST_AVERAGED, _MOST_AVERAGED) // len(walkers)
+    most = _MOST_AVERAGED // 3 if walkers[0].noisy else _MOST_AVERAGED
+    passes = np.clip(_AVERAGE_WORK // walkers[0].cost, _LEAST_AVERAGED, most) // len(walkers)
     return _merge([walker.run(int(passes)) for walker in walkers], [1] * len(walkers))
