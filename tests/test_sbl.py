@@ -216,7 +216,8 @@ def test_junk_starts_and_stopping():
     case, seen = CASES["blur"](0), []
     starts = [T, T[::3], T[:0], np.array([5, 5])]
     result = solve(case.A, case.y, starts=starts, tick=lambda *pair: seen.append(pair))
-    assert nmse_db(result.x, case.x) < -45 and result.history == seen
+    informed = solve(case.A, case.y, starts=[np.flatnonzero(case.x)])
+    assert nmse_db(result.x, case.x) < nmse_db(informed.x, case.x) + 3 and result.history == seen
     result = solve(case.A, case.y, tick=lambda *_: True)
     assert not result.converged and len(result.history) == 1 and np.isfinite(result.x).all()
 

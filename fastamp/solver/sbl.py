@@ -127,7 +127,11 @@ class _Problem:
             now.support_prob.sum(), range(len(model.odds) + 1), np.append(0, model.odds.cumsum())
         )
         result = self._posterior(pool, now._replace(score=now.score - prior), converged)
-        if converged and now.noise_var < max(1.5 * model.exact, _EXACT / self.rows) and 0 < len(walker.support) < self.rows:
+        if (
+            converged
+            and now.noise_var < max(1.5 * model.exact, _EXACT / self.rows)
+            and 0 < len(walker.support) < self.rows
+        ):
             result = self._polish(result, pool.columns[walker.support], now.noise_var)
         elif scout is None and not self.stopped:
             result = self._or_dense(result, pool, model)
