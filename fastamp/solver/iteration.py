@@ -10,6 +10,7 @@ from fastamp.kernels.layout import chunked
 from fastamp.kernels.vector import energy
 from fastamp.operators.base import Array
 from fastamp.priors import BernoulliGaussian, GaussianMixture
+from fastamp.solver import stopping
 from fastamp.solver.custom import CustomPrior
 from fastamp.solver.likelihood import start_channel, typical_size
 from fastamp.solver.mixture import Family, Mixture
@@ -73,6 +74,11 @@ class Iteration:
     def step(self) -> None:
         """Replace `message`, `x`, `x_var` and `change`, leaving the last message as it was."""
         raise NotImplementedError
+
+    def judge(self, memory: np.ndarray, verdicts: np.ndarray) -> int:
+        """Give each problem its verdict on the last step, and return the gravest."""
+        tau, residual = self.message.tau, self.message.residual
+        return stopping.judge(tau, residual, self.x_var, self.change, self.floor, self.m, memory, verdicts)
 
     def evidence(self, rows: Any, log_z: np.ndarray) -> np.ndarray:
         """log p(y) at the present message, from the prior's part of it."""

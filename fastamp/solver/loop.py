@@ -27,9 +27,9 @@ def run(it: Iteration) -> list[Answer]:
     for count in range(1, task.max_iter + 1):
         previous = it.message
         it.step()
-        _, tau, _, psi, _, residual = it.message
+        psi, residual = it.message.psi, it.message.residual
         steps.append((it.rows, residual, psi))
-        gravest = stopping.judge(tau, residual, it.x_var, it.change, it.floor, it.m, memory, verdicts)
+        gravest = it.judge(memory, verdicts)
         if it.widen():  # a step that was limited by rounding proves nothing
             verdicts[verdicts == CONVERGED] = stopping.RUNNING
         if task.monitor is not None:
