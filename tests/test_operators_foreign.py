@@ -16,6 +16,7 @@ from fastamp.operators.dense import Dense
 from test_operators import DTYPES, random
 
 REAL, COMPLEX = (random(np.random.default_rng(0), (5, 8), dtype) for dtype in (float, complex))
+HALF_DFT = np.fft.rfft(np.eye(8), axis=0)
 
 
 def wrap(matrix, habit=lambda product: product, **declared):
@@ -70,6 +71,10 @@ HABITS = {
     "reuses a buffer": (wrap(REAL, reusing_a_buffer), REAL),
     "returns its input": (SimpleNamespace(shape=(4, 4), matvec=np.asarray, rmatvec=np.asarray), np.eye(4)),
     "for real x": (wrap(COMPLEX, rmatvec=lambda s: (COMPLEX.conj().T @ s).real), COMPLEX),
+    "rfft": (
+        wrap(HALF_DFT, matvec=np.fft.rfft, rmatvec=lambda s: (HALF_DFT.conj().T @ s).real, dtype=complex),
+        HALF_DFT,
+    ),
     "pylops": (pylops.signalprocessing.FFT(8, dtype=complex), scipy.fft.fft(np.eye(8), norm="ortho")),
 }
 
@@ -78,7 +83,11 @@ HABITS = {
 def test_habits(name):
     foreign, matrix = HABITS[name]
     A, rng = ops.as_operator(foreign), np.random.default_rng(1)
-    assert (A.dtype.kind, A.trusted, A.real_domain) == (matrix.dtype.kind, False, name == "for real x")
+    assert (A.dtype.kind, A.trusted, A.real_domain) == (
+        matrix.dtype.kind,
+        False,
+        name in ("for real x", "rfft"),
+    )
     ops.check_adjoint(A)
     for dtype in DTYPES:
         for product, expected in (A.forward, matrix), (A.backward, matrix.conj().T):

@@ -86,6 +86,16 @@ def _radix2(tile, at, step, w, i, before, after):
 
 
 @inline
+def _radix3(tile, at, step, w, i, before, after, root):
+    a = load(tile, at)
+    b, c = _get(tile, at + step, w, i + 1, before), _get(tile, at + 2 * step, w, i + 2, before)
+    cosines, sines = a + (b + c) * root.real, times_i(b - c) * root.imag
+    store(tile, at, a + (b + c))
+    _put(tile, at + step, cosines + sines, w, i + 1, after)
+    _put(tile, at + 2 * step, cosines - sines, w, i + 2, after)
+
+
+@inline
 def _radix4(tile, at, step, w, i, before, after):
     a, b = load(tile, at), _get(tile, at + step, w, i + 1, before)
     c, d = _get(tile, at + 2 * step, w, i + 2, before), _get(tile, at + 3 * step, w, i + 3, before)
@@ -94,6 +104,23 @@ def _radix4(tile, at, step, w, i, before, after):
     _put(tile, at + step, across - turned, w, i + 1, after)
     _put(tile, at + 2 * step, even - odd, w, i + 2, after)
     _put(tile, at + 3 * step, across + turned, w, i + 3, after)
+
+
+@inline
+def _radix5(tile, at, step, w, i, before, after, root, square):
+    a = load(tile, at)
+    b, e = _get(tile, at + step, w, i + 1, before), _get(tile, at + 4 * step, w, i + 4, before)
+    c, d = _get(tile, at + 2 * step, w, i + 2, before), _get(tile, at + 3 * step, w, i + 3, before)
+    outer, inner, outer_gap, inner_gap = b + e, c + d, b - e, c - d
+    store(tile, at, a + outer + inner)
+    cosines = a + outer * root.real + inner * square.real
+    sines = times_i(outer_gap * root.imag + inner_gap * square.imag)
+    _put(tile, at + step, cosines + sines, w, i + 1, after)
+    _put(tile, at + 4 * step, cosines - sines, w, i + 4, after)
+    cosines = a + outer * square.real + inner * root.real
+    sines = times_i(outer_gap * square.imag - inner_gap * root.imag)
+    _put(tile, at + 2 * step, cosines + sines, w, i + 2, after)
+    _put(tile, at + 3 * step, cosines - sines, w, i + 3, after)
 
 
 @inline
@@ -149,6 +176,14 @@ def _transform(tile, plan, spare, adjoint):
             elif radix == 2:
                 for j in range(stride):
                     _radix2(tile, at + j * 2 * half, step, w, start + 2 * j, before, after)
+            elif radix == 3:
+                root = w[roots + 1]
+                for j in range(stride):
+                    _radix3(tile, at + j * 2 * half, step, w, start + 3 * j, before, after, root)
+            elif radix == 5:
+                root, square = w[roots + 1], w[roots + 2]
+                for j in range(stride):
+                    _radix5(tile, at + j * 2 * half, step, w, start + 5 * j, before, after, root, square)
             else:
                 for j in range(stride):
                     i = start + radix * j
@@ -159,7 +194,7 @@ def _transform(tile, plan, spare, adjoint):
 
 @inline
 def _exchange(tiles, length, x, signs, layout, entry, n2, own, adjoint):
-    """Fill tiles of this length with the signed columns of x that belong to the range `own`, or the reverse."""
+    """Fill the tiles `own`, each of this length, with their signed columns of x, or the reverse."""
     half, reals = BYTES // tiles.itemsize, 2 if layout == COMPLEX else 1
     width = 2 * half if layout >= PACKED else half
     for r in range(len(entry)):

@@ -35,10 +35,14 @@ class Foreign(Operator):
 
         rng = np.random.default_rng(0)
         x, s = (rng.random(size, real) - 0.5 for size in self.shape[::-1])
-        z = self._call("matvec", x)
-        if z.dtype.kind == "c":
-            self._s_type = complex_
-        r = self._call("rmatvec", s)
+        if declared.kind == "c":  # this may describe the measurements alone, as it does for rfft
+            r = self._call("rmatvec", s)
+            self._x_type = complex_ if r.dtype.kind == "c" else real
+            z = self._call("matvec", x)
+        else:
+            z = self._call("matvec", x)
+            self._s_type = complex_ if z.dtype.kind == "c" else real
+            r = self._call("rmatvec", s)
         self.dtype = complex_ if _has_imaginary_part(z) else real
         if self.dtype.kind == "c" and r.dtype.kind == "c" and _has_imaginary_part(r):
             self._x_type = complex_

@@ -159,8 +159,8 @@ class SubsampledFFT(Subsampled):
         return scipy.fft.ifftn(spectra, **options(spectra))
 
     def real_gram(self) -> Gram | None:
-        """A real x gives frequency -k the conjugate of frequency k. Where both are sampled, the mean of the two
-        readings has eigenvalue 1 and their difference 0; each part of a lone frequency has 1/2."""
+        """A real x gives frequency -k the conjugate of frequency k. Where both are sampled, the mean of
+        the two readings has eigenvalue 1 and their difference 0; each part of a lone frequency has 1/2."""
         if self._factors is not None:
             return None
         own, shape = np.arange(self.shape[0]), self.signal_shape
