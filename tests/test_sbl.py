@@ -122,6 +122,11 @@ def test_beats_the_best_lasso(make):
     assert np.median(excess) < -3
 
 
+def test_a_chain_that_stalls_at_high_noise_is_not_trusted():
+    case = polynomial(170)
+    assert nmse_db(solve(case.A, case.y).x, case.x) < -40
+
+
 def test_adjacent_fourier_rows():
     cases = map(fourier_block, range(7))
     assert np.median([nmse_db(solve(case.A, case.y).x, case.x) - oracle(case) for case in cases]) < 1

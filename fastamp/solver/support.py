@@ -144,7 +144,7 @@ def search(model: Model, starts: Sequence[np.ndarray], tick: Tick) -> list[tuple
         walker = Walker(model, seed, start)
         found.append((walker, walker.settle(tick)))
         spent, leaders = spent + 5 * _PASSES * walker.cost, _leaders(found)
-        enough = spent > _CHAINS_WORK or len(leaders) >= (1 if leaders[0][0].noisy else _AGREE)
+        enough = spent > _CHAINS_WORK or len(leaders) >= (2 if leaders[0][0].noisy else _AGREE)
         if not walker.settled or (enough and seed + 1 >= len(starts)):
             break
     return leaders
