@@ -1,0 +1,186 @@
+"""The default call on awkward signals and matrices."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+from cases import CASES, explicit, nmse_db, observe, signal
+from problems import SAME, best_lasso_db, foreign, oracle_db, small
+from sklearn.preprocessing import PolynomialFeatures
+
+import fastamp
+from fastamp import BernoulliGaussian, recover
+from fastamp import operators as ops
+
+SEEDS = range(5)
+
+
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [
+        ("bg-m400", -27.7),
+        ("br-m400", -42),
+        ("bernoulli-m300", -46.5),
+        ("student-m500", -10.5),
+        ("lognormal-m300", -6.2),
+        ("complex-m400", -29.2),
+        ("binary", -43.1),
+        ("column-scaled", -21.2),
+        ("sparse", -45.1),
+        ("cond-1e2", -41.9),
+        ("tall", -52.6),
+        ("small", -46.2),
+        ("blur", -48),
+        ("low-pass", -33.5),
+    ],
+)
+def test_accuracy_targets(name, target):
+    cases = [CASES[name](seed) for seed in range(10)]
+    assert np.median([nmse_db(recover(case.A, case.y).x, case.x) for case in cases]) <= target
+
+
+@pytest.mark.parametrize(("dtype", "target"), [(np.float64, -200), (np.float32, -100)])
+@pytest.mark.parametrize("kind", ["iid", "mean", "low-rank", "cond-1e1"])
+@pytest.mark.parametrize("size", [{}, {"m": 300, "n": 600, "k": 50}, {"m": 300}])
+def test_exact_data_are_solved_to_rounding(size, kind, dtype, target):
+    if kind == "cond-1e1" and size == {"m": 300}:
+        kind = "correlated"
+    case = small(a=kind, snr_db=np.inf, **size)
+    A = case.A.astype(dtype)
+    assert nmse_db(recover(A, (A @ case.x).astype(dtype)).x, case.x) < target
+
+
+@pytest.mark.parametrize("snr_db", [60, 100, 140])
+def test_narrow_arithmetic_does_not_show(snr_db):
+    case = explicit(snr_db=snr_db)
+    assert nmse_db(recover(case.A, case.y).x, case.x) < oracle_db(case.A, case.y, case.x) + 0.5
+
+
+def test_zero_measurements_give_zero():
+    case = small()
+    result = recover(case.A, np.stack([0 * case.y, case.y], axis=1))
+    assert not result.x[:, 0].any() and result.converged.all()
+    assert nmse_db(result.x[:, 1], recover(case.A, case.y).x) < SAME
+    assert not recover(case.A, 0 * case.y, method="vamp").x.any()
+
+
+@pytest.mark.parametrize("shape", [(100, 200), (400, 800), (300, 50)])
+@pytest.mark.parametrize("seed", SEEDS)
+def test_pure_noise_gives_an_empty_support(seed, shape):
+    rng = np.random.default_rng(seed)
+    A, y = rng.standard_normal(shape), rng.standard_normal(shape[0])
+    result = recover(A, y)
+    assert result.support_prob.max() < 0.5
+    assert np.linalg.norm(A @ result.x) < 0.2 * np.linalg.norm(y)
+    assert result.noise_var == pytest.approx(y.var(), rel=0.15)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_dense_signal_is_as_good_as_ridge(seed):
+    case = small(seed, k=200)
+    gram = case.A @ case.A.T
+    ridge = min(nmse_db(case.A.T @ np.linalg.solve(gram + a * np.eye(100), case.y), case.x) for a in np.geomspace(1e-6, 10, 30))
+    result = recover(case.A, case.y)
+    assert nmse_db(result.x, case.x) < ridge + 1
+    assert result.x_var.sum() > 0.5 * np.sum((result.x - case.x) ** 2)
+
+
+def test_zero_columns_and_rows():
+    case = small()
+    prior = BernoulliGaussian(rate=0.1, mean=0.5, var=1)
+    A, y = np.pad(case.A, ((0, 80), (1, 0))), np.pad(case.y, (0, 80))
+    result, expected = recover(A, y, prior=prior), recover(case.A, case.y, prior=prior)
+    assert (result.x[0], result.x_var[0], result.support_prob[0]) == pytest.approx((0.05, 0.1225, 0.1))
+    assert nmse_db(result.x[1:], expected.x) < SAME
+    assert result.noise_var == pytest.approx(expected.noise_var)
+
+
+@pytest.mark.parametrize("size", [{}, {"m": 300, "n": 600, "k": 40}])
+@pytest.mark.parametrize("seed", SEEDS)
+def test_copies_of_a_column_share_its_value(seed, size):
+    case = small(seed, **size)
+    j = abs(case.x).argmax()
+    x = recover(np.column_stack([case.A, case.A[:, j]]), case.y).x
+    x[j] += x[-1]
+    assert nmse_db(x[:-1], case.x) < -38
+
+
+@pytest.mark.parametrize("size", [{}, {"m": 300, "n": 600, "k": 40}])
+@pytest.mark.parametrize("seed", SEEDS)
+def test_columns_in_different_units(seed, size):
+    case = small(seed, **size)
+    norms = 10 ** np.random.default_rng(seed).uniform(-3, 3, len(case.x))
+    plain = nmse_db(recover(case.A, case.y).x, case.x)
+    assert nmse_db(recover(case.A * norms, case.y).x * norms, case.x) < plain + 1
+
+
+def single_pixel(rng, n=256):
+    basis = ops.Wavelet(n, "db2", level=5) @ np.eye(n)
+    x = signal(rng, "bg", n, n // 12)
+    x[:8] = 50 + 10 * rng.standard_normal(8)
+    return rng.integers(0, 2, (n // 2, n)) @ basis, x
+
+
+def fourier_block(rng, n=200):
+    angles = 2 * np.pi * np.outer(np.arange(10, 10 + n // 5), np.arange(n)) / n
+    return np.vstack([np.cos(angles), np.sin(angles)]), signal(rng, "bg", n, n // 40)
+
+
+def band_pass(rng, n=300):
+    lag = (np.arange(n)[:, None] - np.arange(n)) / 3
+    return (1 - lag**2) * np.exp(-(lag**2) / 2), signal(rng, "bg", n, n // 25)
+
+
+def polynomial(rng):
+    A = PolynomialFeatures(3).fit_transform(rng.uniform(0, 2, (60, 6)))
+    return A, signal(rng, "bg", A.shape[1], 5)
+
+
+@pytest.mark.parametrize("design", [single_pixel, fourier_block, band_pass, polynomial])
+def test_real_designs_are_no_worse_than_the_best_lasso(design):
+    gaps = []
+    for rng in map(np.random.default_rng, SEEDS):
+        case = observe(rng, *design(rng), 40)
+        gaps.append(nmse_db(recover(case.A, case.y).x, case.x) - best_lasso_db(case.A, case.y, case.x))
+    assert np.median(gaps) < 0 and max(gaps) < 3
+
+
+@pytest.mark.parametrize(("m", "n", "k"), [(200, 200, 15), (300, 200, 200), (200, 200, 200), (50, 1, 1), (1, 1, 1), (12, 3, 3)])
+def test_enough_rows_are_no_worse_than_least_squares(m, n, k):
+    cases = [small(seed, m=m, n=n, k=k) for seed in SEEDS]
+    gaps = [nmse_db(recover(c.A, c.y).x, c.x) - nmse_db(np.linalg.lstsq(c.A, c.y)[0], c.x) for c in cases]
+    assert np.median(gaps) < 0.1
+
+
+@pytest.mark.filterwarnings("ignore::fastamp.ConvergenceWarning")
+@pytest.mark.parametrize("method", ["auto", "gamp", "vamp", "sbl"])
+@pytest.mark.parametrize("shape", [(1, 200), (2, 5), (1, 1), (5, 1)])
+def test_tiny_shapes_are_finite(shape, method):
+    rng = np.random.default_rng(0)
+    result = recover(rng.standard_normal(shape), rng.standard_normal(shape[0]), method=method)
+    assert np.isfinite([result.x, result.x_var, result.support_prob]).all()
+
+
+@pytest.mark.parametrize("kind", ["iid", "binary", "cond-1e2", "column-scaled", "low-rank"])
+def test_products_alone_do_as_well_as_the_matrix(kind):
+    case = small(a=kind, m=250, n=500, k=40)
+    expected = nmse_db(recover(case.A, case.y).x, case.x)
+    for A in foreign(case.A), scipy.sparse.csr_array(case.A):
+        assert nmse_db(recover(A, case.y).x, case.x) < expected + 1
+
+
+@pytest.mark.parametrize("kind", ["mean", "correlated", "column-scaled", "cond-1e2", "cond-1e4", "sparse"])
+def test_plain_gamp_owns_up_on_matrices_that_defeat_it(kind):
+    case = CASES[kind]()
+    with pytest.warns(fastamp.ConvergenceWarning, match='method="auto"'):
+        result = recover(case.A, case.y, method="gamp")
+    assert not result.converged and np.isfinite(result.x).all()
+    assert nmse_db(result.x, case.x) < 1
+
+
+def test_uncertainty_is_calibrated():
+    case = explicit(m=400, columns=40)
+    result = recover(case.A, case.y)
+    assert abs(10 * np.log10(result.x_var.sum() / np.sum((result.x - case.x) ** 2))) < 0.7
+    fifths = np.minimum(result.support_prob * 5, 4).astype(int)
+    for inside in (fifths == fifth for fifth in range(5)):
+        assert abs(result.support_prob[inside].mean() - (case.x[inside] != 0).mean()) < 0.1
