@@ -38,7 +38,7 @@ class Prior(Protocol):
 class _Mixture:
     def __repr__(self: Any) -> str:
         def short(value: Any) -> str:
-            return f"({', '.join(map(short, value))})" if isinstance(value, tuple) else f"{value:.3g}"
+            return f"[{', '.join(map(short, value))}]" if isinstance(value, tuple) else f"{value:.3g}"
 
         given = {field.name: getattr(self, field.name) for field in fields(self)}
         shown = ", ".join(f"{name}={short(value)}" for name, value in given.items() if value is not None)
@@ -105,7 +105,7 @@ class GaussianMixture(_Mixture):
     Examples
     --------
     >>> GaussianMixture(means=[-1, 1], vars=[0, 0])  # signs, of unknown number
-    GaussianMixture(components=2, means=(-1, 1), vars=(0, 0))
+    GaussianMixture(components=2, means=[-1, 1], vars=[0, 0])
     """
 
     components: int | None = None

@@ -184,12 +184,20 @@ def test_a_wrong_adjoint_is_refused():
 @pytest.mark.parametrize("method", ["auto", "gamp", "vamp"])
 def test_an_operator_that_turns_to_nan_never_gives_nan(method, calls):
     count = iter(range(10**6))
-    operator = LinearOperator(A.shape, lambda x: A @ x * (np.nan if next(count) >= calls else 1), A.T.dot, dtype=float)
+    operator = LinearOperator(
+        A.shape, lambda x: A @ x * (np.nan if next(count) >= calls else 1), A.T.dot, dtype=float
+    )
     with pytest.raises((ValueError, fastamp.ConvergenceWarning), match="NaN"):
         recover(operator, Y, method=method)
     count = iter(range(10**6))
     with pytest.warns(fastamp.ConvergenceWarning):
-        result = recover(LinearOperator(A.shape, lambda x: A @ x * (np.nan if next(count) >= 6 else 1), A.T.dot, dtype=float), Y, method="gamp")
+        result = recover(
+            LinearOperator(
+                A.shape, lambda x: A @ x * (np.nan if next(count) >= 6 else 1), A.T.dot, dtype=float
+            ),
+            Y,
+            method="gamp",
+        )
     assert result.status == "failed" and np.isfinite(result.x).all()
 
 

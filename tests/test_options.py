@@ -24,7 +24,9 @@ def test_learned_parameters_are_the_true_ones(method):
     result = recover(case.A, case.y, prior=BernoulliGaussian(), method=method)
     active = x[x != 0]
     assert result.method == method
-    assert (result.prior.rate, result.prior.mean) == pytest.approx((len(active) / 1500, active.mean()), rel=0.02)
+    assert (result.prior.rate, result.prior.mean) == pytest.approx(
+        (len(active) / 1500, active.mean()), rel=0.02
+    )
     assert result.prior.var == pytest.approx(active.var(), rel=0.1)
     assert result.noise_var == pytest.approx(case.noise_var, rel=0.15)
 
@@ -68,7 +70,9 @@ def test_other_discrete_values_are_exploited(values):
 def test_what_is_given_stays_and_the_rest_is_learned(prior):
     case = explicit(x="br")
     result = recover(case.A, case.y, prior=prior)
-    assert all(getattr(result.prior, name) == value for name, value in vars(prior).items() if value is not None)
+    assert all(
+        getattr(result.prior, name) == value for name, value in vars(prior).items() if value is not None
+    )
     assert nmse_db(result.x, case.x) < -38
 
 
@@ -102,7 +106,9 @@ def test_a_prepared_matrix_gives_the_same_answers():
 def test_groups_get_a_prior_each(method):
     rng = np.random.default_rng(0)
     labels = rng.choice(["loud", "quiet"], 1000, p=[0.15, 0.85])
-    x = rng.standard_normal(1000) * np.where(labels == "loud", 10 * (rng.random(1000) < 0.9), rng.random(1000) < 0.03)
+    x = rng.standard_normal(1000) * np.where(
+        labels == "loud", 10 * (rng.random(1000) < 0.9), rng.random(1000) < 0.03
+    )
     case = observe(rng, explicit(m=280).A, x, 40)
     result = recover(case.A, case.y, groups=labels, method=method)
     assert result.prior["loud"].rate > 0.7 and result.prior["quiet"].rate < 0.06
@@ -175,7 +181,10 @@ def direction_db(estimate, x):
 def test_signs_beat_logistic_regression(method):
     case = explicit(m=2000, k=20, snr_db=np.inf)
     signs = np.sign(case.y)
-    models = (LogisticRegression(C=c, l1_ratio=1, solver="liblinear", random_state=0) for c in (3, 10, 30))
+    models = (
+        LogisticRegression(alpha=1 / c, l1_ratio=1, solver="liblinear", random_state=0)
+        for c in (1, 3, 10, 30)
+    )
     rival = min(direction_db(model.fit(case.A, signs).coef_[0], case.x) for model in models)
     result = recover(case.A, np.stack([signs > 0, signs < 0], 1), channel=OneBit(), method=method)
     assert direction_db(result.x[:, 0], case.x) < rival - 10

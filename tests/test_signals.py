@@ -78,7 +78,10 @@ def test_pure_noise_gives_an_empty_support(seed, shape):
 def test_a_dense_signal_is_as_good_as_ridge(seed):
     case = small(seed, k=200)
     gram = case.A @ case.A.T
-    ridge = min(nmse_db(case.A.T @ np.linalg.solve(gram + a * np.eye(100), case.y), case.x) for a in np.geomspace(1e-6, 10, 30))
+    ridge = min(
+        nmse_db(case.A.T @ np.linalg.solve(gram + a * np.eye(100), case.y), case.x)
+        for a in np.geomspace(1e-6, 10, 30)
+    )
     result = recover(case.A, case.y)
     assert nmse_db(result.x, case.x) < ridge + 1
     assert result.x_var.sum() > 0.5 * np.sum((result.x - case.x) ** 2)
@@ -144,7 +147,9 @@ def test_real_designs_are_no_worse_than_the_best_lasso(design):
     assert np.median(gaps) < 0 and max(gaps) < 3
 
 
-@pytest.mark.parametrize(("m", "n", "k"), [(200, 200, 15), (300, 200, 200), (200, 200, 200), (50, 1, 1), (1, 1, 1), (12, 3, 3)])
+@pytest.mark.parametrize(
+    ("m", "n", "k"), [(200, 200, 15), (300, 200, 200), (200, 200, 200), (50, 1, 1), (1, 1, 1), (12, 3, 3)]
+)
 def test_enough_rows_are_no_worse_than_least_squares(m, n, k):
     cases = [small(seed, m=m, n=n, k=k) for seed in SEEDS]
     gaps = [nmse_db(recover(c.A, c.y).x, c.x) - nmse_db(np.linalg.lstsq(c.A, c.y)[0], c.x) for c in cases]

@@ -10,15 +10,15 @@ from fastamp.solver.prepared import Prepared
 from fastamp.solver.task import Answer, Task
 
 
-def coherence(A: Prepared, x: np.ndarray) -> float:
-    """The median, over the columns with x's largest entries, of the highest correlation with another."""
+def is_coherent(A: Prepared, x: np.ndarray) -> bool:
+    """Whether most of the columns with x's largest entries have a close neighbour."""
     norms = np.sqrt(A.survey.energies) if A.gram is None or A.explicit else np.ones(A.shape[1])
     count = min(5 if A.explicit else 3, len(x))
     index = np.argpartition(abs(x) * norms, -count)[-count:]
     products = abs(A.operator.backward(np.ascontiguousarray(A.operator.columns(index))))
     own = products[np.arange(count), index]
     products[np.arange(count), index] = 0
-    return float(np.median((products / norms).max(1) * norms[index] / own))
+    return bool(np.median((products / norms).max(1) * norms[index] / own) > 0.6)
 
 
 def unsupported(task: Task) -> str | None:
@@ -48,6 +48,9 @@ def search(task: Task, earlier: list[Answer | None]) -> list[Answer]:
         answers.append(
             _search(task, t, [] if answer is None else [np.flatnonzero(answer.support_prob > 0.5)])
         )
+        if answer is not None:
+            # Both estimates of the evidence err by some nats, each least on the columns that it is made for.
+            answers[-1].evidence += 10 if is_coherent(task.A, answer.x) else -6
         if answers[-1].status == "stopped" and answer is not None:
             return answers + earlier[t + 1 :]  # type: ignore[operator]
     return answers

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastamp.kernels.vector import combine, energy
 from fastamp.solver.iteration import Iteration, Message, summed
-from fastamp.solver.task import Task
+from fastamp.solver.task import Answer, Task
 
 
 class UnfitMatrix(Exception):
@@ -15,50 +15,67 @@ class GAMP(Iteration):
     """z is Rangan's s over its mean precision `ts`: the residual with its Onsager correction."""
 
     name = "gamp"
-    per_problem = (*Iteration.per_problem, "z", "ts")
+    per_problem = (*Iteration.per_problem, "z", "spare_z", "ts", "gain")
 
     def __init__(self, task: Task, picky: bool = False) -> None:
         super().__init__(task, narrow=True)
-        self.z, self.ts = np.zeros_like(self.y), np.zeros_like(self.power)
+        self.z, self.spare_z, self.ts = (
+            np.zeros_like(self.y),
+            np.empty_like(self.y),
+            np.zeros_like(self.power),
+        )
         self.picky, self.regular = picky, None  # until the first step has seen A
+        self.gain = self.one * (self.n / self.frobenius_sq)
 
     def step(self) -> None:
-        A, y, x, z, r, m, n = self.A, self.y, self.x, self.z, self.spare, self.m, self.n
-        self.spare, _, prior, psi, channel, _ = self.message
-        one, gain = self.one, n / self.frobenius_sq
-        tp = self.x_var / (m * gain)
+        A, y, x, r, z, z_old = self.A, self.y, self.x, self.spare, self.spare_z, self.z
+        r_old, _, prior, psi, channel, _ = self.message
+        self.spare, self.spare_z, self.z = r_old, z_old, z
+        one, gain, m, first = self.one, self.gain, self.m, self.regular is None
+        tp = self.x_var * (self.frobenius_sq / (m * self.n))
 
         if channel is None:
-            combine(self.m_chunks, tp * self.ts, z, one, y)
+            combine(self.m_chunks, tp * self.ts, z, one, y, start=z_old)
             if len(x) == 1 and hasattr(A, "sweep"):
                 A.sweep(x, z, r)
             else:
-                z -= A.forward(x) if self.regular is not None else 0
+                z -= 0 if first else A.forward(x)
                 A.backward(z, r)
-            # The residual's own variance stands in for tp + psi, which it equals at EM's fixed point.
-            residual = energy(self.m_chunks, z) / m
-            total = np.maximum(residual, self.floor if self.learn_noise else np.maximum(tp + psi, self.floor))
-            self.ts = 1 / total
-            if self.learn_noise:
-                psi = np.maximum(total - tp, 0.01 * total)
         else:
             p = A.forward(x)
-            combine(self.m_chunks, one, p, -tp * self.ts, z)
-            self.ts, psi, channel = channel.score(y, p, tp, psi, self.learn_noise, z)
+            combine(self.m_chunks, one, p, -tp * self.ts, z_old)
+            ts, psi, channel = channel.score(y, p, tp, psi, self.learn_noise, z)
             A.backward(z, r)
-            total = residual = np.maximum(energy(self.m_chunks, z) / m, self.floor)
+        power = combine(self.n_chunks, gain, r, one, x)
+        if self.damped:
+            self.damp(self.m_chunks, z, z_old)
+            self.damp(self.n_chunks, r, r_old)
 
-        tau = gain * total
-        power = combine(self.n_chunks, gain * one, r, one, x)
-        if self.regular is None:
-            self._check_matrix(power / (n * tau))
+        # z's own variance stands in for tp + psi, which it equals at EM's fixed point.
+        residual = energy(self.m_chunks, z) / m
+        total = np.maximum(residual, self.floor)
+        if channel is None:
+            if self.learn_noise:
+                psi = np.maximum(total - tp, 0.01 * total)
+            else:
+                total = np.maximum(total, tp + psi)
+            ts = 1 / total
+        tau, self.ts = gain * total, ts
+        if first:
+            self._check_matrix(power / (self.n * tau))
         x_var, change, prior = prior.denoise(r, tau, x)
         self.x_var, self.change = summed(x_var), summed(change)
         self.message = Message(r, tau, prior, psi, channel, residual)
 
+    def trusts(self, answer: Answer) -> bool:
+        """On another matrix, a fixed point means nothing unless it is a sparse fit."""
+        return bool(self.regular) or (answer.history[-1, 0] < 0.05 and 0 < answer.load < 0.7)
+
     def _check_matrix(self, growth: np.ndarray) -> None:
         """The first r = A^H y has mean square tau (1 + M/N) if the singular values are those of chance."""
         m, n = self.m, self.n
-        self.regular = growth.mean() < (1 + m / n) * (1.1 + 4 * np.sqrt(2 / (min(m, n) * len(growth))))
+        margin = 1.1 + 4 * (2 / (min(m, n) * len(growth))) ** 0.5
+        self.regular = bool(growth.sum() < len(growth) * (1 + m / n) * margin)
+        self.regular &= self.picky or self.task.A.regular
         if self.picky and not self.regular:
             raise UnfitMatrix

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastamp.kernels.layout import chunked
-from fastamp.kernels.vector import energy
+from fastamp.kernels.layout import Chunks, chunked
+from fastamp.kernels.vector import combine, energy
 from fastamp.operators.base import Array
 from fastamp.priors import BernoulliGaussian, GaussianMixture
 from fastamp.solver import stopping
@@ -32,6 +32,7 @@ class Iteration:
     """A start and a step. Everything is scaled so that x has about unit mean square."""
 
     name: str
+    tolerance = 0.015  # the share of the error, 0.06 dB, that further iterations may still have removed
     regular: Any  # see `Answer`
     # The attributes with a row per problem, which shrink as problems finish.
     per_problem: tuple[str, ...] = (
@@ -45,8 +46,9 @@ class Iteration:
         "rows",
         "x_var",
         "one",
+        "damping",
     )
-    change: np.ndarray  # |x - previous x|^2, as if undamped
+    change: np.ndarray  # |x - previous x|^2
 
     def __init__(self, task: Task, narrow: bool) -> None:
         self.task, self.m, self.n = task, task.A.shape[0], task.chunks.size
@@ -55,7 +57,8 @@ class Iteration:
         self.unit = _units(task) / np.sqrt(self.frobenius_sq)
         self.power = np.full(self.unit.shape, self.frobenius_sq / self.m)  # y's mean square
 
-        self.one = np.ones(self.unit.shape)
+        self.one, self.damping = np.ones(self.unit.shape), np.ones(self.unit.shape)
+        self.damped = False  # `judge` lowers `damping` where a problem oscillates
 
         cheap = task.A.narrow(len(task.y) > 1) if narrow else None
         self.A, self.rounding = cheap or (task.A.full, 0.0)
@@ -68,7 +71,7 @@ class Iteration:
 
         self.learn_noise = task.noise_var is None
         psi = self.power / 101 if task.noise_var is None else task.noise_var / abs(self.unit) ** 2
-        channel = None if task.channel is None else start_channel(task.channel, task.y, self.unit, self.power)
+        channel = None if task.channel is None else start_channel(task.channel, task.y, self.unit)
         self.message = Message(np.zeros_like(self.x), self.x_var, self._prior(), psi, channel, self.power)
 
     def step(self) -> None:
@@ -78,11 +81,20 @@ class Iteration:
     def judge(self, memory: np.ndarray, verdicts: np.ndarray) -> int:
         """Give each problem its verdict on the last step, and return the gravest."""
         tau, residual = self.message.tau, self.message.residual
-        return stopping.judge(tau, residual, self.x_var, self.change, self.floor, self.m, memory, verdicts)
+        progress = tau, residual, self.x_var, self.change, self.floor, self.m, self.tolerance
+        gravest, self.damped = stopping.judge(*progress, self.damping, memory, verdicts)
+        return gravest
 
     def evidence(self, rows: Any, log_z: np.ndarray) -> np.ndarray:
         """log p(y) at the present message, from the prior's part of it."""
         return np.full(len(log_z), -np.inf)
+
+    def trusts(self, answer: Answer) -> bool:
+        """Whether a fixed point counts as converged."""
+        return True
+
+    def damp(self, chunks: Chunks, new: Array, old: Array) -> None:
+        combine(chunks, self.damping, new, 1 - self.damping, old)
 
     def keep(self, rows: np.ndarray) -> None:
         for name in self.per_problem:

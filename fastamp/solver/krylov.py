@@ -21,7 +21,7 @@ def random_signs(count: int, size: int, dtype: np.dtype, seed: int = 0) -> np.nd
 class Krylov:
     """Solves (psi + v A A^H) m = z. Quadrature nodes `d` and weights `counts` stand for the spectrum."""
 
-    damping = 0.8
+    damping, tolerance = 0.8, 1.0
 
     def __init__(self, A: Operator) -> None:
         self.shape = m, _ = A.shape

@@ -14,11 +14,15 @@ from fastamp.kernels.layout import chunked
 from fastamp.kernels.threads import parallel
 
 
-def start_channel(channel: Any, y: np.ndarray, unit: np.ndarray, power: np.ndarray) -> Any:
+def start_channel(channel: Any, y: np.ndarray, unit: np.ndarray) -> Any:
     if isinstance(channel, OneBit):
         return _Signs(channel)
     if isinstance(channel, Outliers):
-        var = 30 * power if channel.var is None else channel.var / unit**2
+        var = (
+            30 * np.mean(abs(y / unit) ** 2, 1, keepdims=True)
+            if channel.var is None
+            else channel.var / unit**2
+        )
         return _Outliers(channel, unit, np.full(unit.shape, channel.rate or 0.1), var)
     channels = np.empty(len(unit), object)
     channels.fill(channel)

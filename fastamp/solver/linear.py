@@ -28,6 +28,7 @@ class Linear(NamedTuple):
 
 class LinearStep(Protocol):
     damping: float
+    tolerance: float  # relative to the usual, since cheap iterations after a dear set-up can be spared
 
     def __call__(
         self, A: Operator, z: Array, psi: np.ndarray, v: np.ndarray, learn: bool, out: Array, memory: Any
@@ -38,7 +39,7 @@ class LinearStep(Protocol):
 class Orthogonal:
     """A A^H = d I, in closed form."""
 
-    damping = 1.0
+    damping, tolerance = 1.0, 1.0
 
     def __init__(self, shape: tuple[int, int], d: float) -> None:
         self.shape, self.d = shape, d
@@ -65,21 +66,21 @@ class Orthogonal:
 class Spectral:
     """A A^H = U diag(d) U^H, with U from the `left` vectors, or else A V / sqrt(d) from the `right` ones.
 
-    Eigenvalues within 5 % of each other are pooled, so that learning psi and v takes no time.
+    Eigenvalues within 5 % of each other are pooled to learn psi and v, so that this takes no time.
     """
 
-    damping = 0.8
+    damping, tolerance = 0.8, 0.03
 
     def __init__(
         self, shape: tuple[int, int], d: np.ndarray, left: Operator | None, right: Operator | None
     ) -> None:
         self.shape, self.left, self.right = shape, left, right
-        self.root = np.sqrt(d)
+        self.eigenvalues, self.root = d, np.sqrt(d)
         level = np.floor(np.log(np.maximum(d / d.max(), 1e-30)) / 0.05)
-        _, self.pool, counts = np.unique(level, return_inverse=True, return_counts=True)
-        self.order, self.starts = np.argsort(self.pool, kind="stable"), counts.cumsum() - counts
+        _, pool, counts = np.unique(level, return_inverse=True, return_counts=True)
+        self.order, self.starts = np.argsort(pool, kind="stable"), counts.cumsum() - counts
         # The last pool holds the directions that A does not reach.
-        self.d = np.append(np.bincount(self.pool, d) / counts, 0)
+        self.d = np.append(np.bincount(pool, d) / counts, 0)
         self.counts = np.append(counts, shape[0] - len(d)).astype(float)
 
     def __call__(
@@ -102,18 +103,18 @@ class Spectral:
                 psi = psi * seen.sum(1, keepdims=True) / expected.sum(1, keepdims=True)
             # One value drawn at the propagated v keeps it from collapsing where z says little about it.
             v = v * ((v * (seen @ d)[:, None] + 1) / (v * (expected @ d)[:, None] + 1))
-        k = 1 / (psi + v * d)
-        gamma = (k @ (counts * d))[:, None] / n
-        tau = n - (m - counts[-1]) + psi * (k[:, :-1] @ counts[:-1])[:, None]
-        weights = (k / gamma).astype(z.real.dtype)[:, self.pool]
+        fit = (power / (psi + v * d)).sum(1) + np.log(psi + v * d) @ counts
 
+        k = 1 / (psi + v * self.eigenvalues)
+        gamma = (k @ self.eigenvalues)[:, None] / n
+        tau = (n - len(self.eigenvalues) + psi * k.sum(1, keepdims=True)) / (n * gamma)
+        weights = (k / gamma).astype(z.real.dtype)
         if self.right is not None:
             filled(out, self.right.forward(e * weights * self.root))
         else:
             s = e * weights if self.left is None else self.left.forward(e * weights)
             A.backward(s if z.dtype.kind == "c" else np.ascontiguousarray(s.real), out)
-        fit = (power * k).sum(1) - np.log(k) @ counts
-        return Linear(np.ones_like(v), tau / (n * gamma), psi, v, total / m, fit[:, None])
+        return Linear(np.ones_like(v), tau, psi, v, total / m, fit[:, None])
 
 
 def factorise(A: Operator) -> Spectral:

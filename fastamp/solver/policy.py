@@ -73,7 +73,7 @@ def _swift(answer: Answer) -> bool:
         and answer.regular
         and bool(explained)
         and answer.load < 0.7
-        and len(answer.history) <= 25
+        and len(answer.history) <= (25 if answer.method == "gamp" else 12)
     )
 
 
@@ -81,7 +81,9 @@ def _doubtful(answer: Answer, task: Task) -> bool:
     """Whether VAMP, which is exact for more matrices, could improve on GAMP's answer."""
     if answer.status != "converged":
         return answer.status != "failed" or task.A.explicit
-    return not _swift(answer) and answer.history[-1, 0] > 1e-10 and min(task.A.shape) <= _FEW_ROWS
+    m, n = task.A.shape
+    crowded = answer.load > 0.5 and m > 0.8 * n  # GAMP is slow to resolve the weakest directions
+    return not _swift(answer) and answer.history[-1, 0] > 1e-10 and (crowded or min(m, n) <= _FEW_ROWS)
 
 
 def _confusable(answer: Answer, task: Task) -> bool:
@@ -96,7 +98,7 @@ def _confusable(answer: Answer, task: Task) -> bool:
         return False  # a sparse x that fits exactly is the only one
     if min(task.A.shape) <= _FEW_ROWS or (answer.status != "converged" and not answer.regular):
         return True
-    return coherent.coherence(task.A, answer.x) > 0.6
+    return coherent.is_coherent(task.A, answer.x)
 
 
 def _better(old: Answer, new: Answer) -> Answer:

@@ -10,14 +10,15 @@ RUNNING, PAST_BEST, CONVERGED, STALLED, DIVERGED, FAILED, MAX_ITER, STOPPED = ra
 STATUS = ("running", "running", "converged", "stalled", "diverged", "failed", "max_iter", "stopped")
 
 # What is remembered of each problem.
-BEST_TAU, MARK, LEAST_MOVE, PATIENCE, LAST_CHANGE, LAST_RATIO, ASTRAY, KEPT_TAU = range(8)
+BEST_TAU, KEPT_TAU, LAST_TAU, MARK, LEAST_MOVE, LAST_CHANGE, LAST_RATIO, PATIENCE, ASTRAY = range(9)
 
-TOLERANCE = 0.015  # the share of the error, 0.06 dB, that further iterations may still have removed
 _PATIENCE = 40
 
 
 def fresh(problems: int) -> np.ndarray:
-    return np.tile((math.inf, math.inf, math.inf, 0, math.inf, 0, 0, math.inf), (problems, 1))
+    memory = np.zeros((problems, 9))
+    memory[:, :LAST_RATIO] = math.inf
+    return memory
 
 
 @lean_kernel
@@ -28,16 +29,25 @@ def judge(
     change: np.ndarray,
     floor: np.ndarray,
     m: int,
+    tolerance: float,
+    damping: np.ndarray,
     memory: np.ndarray,
     verdicts: np.ndarray,
-) -> int:
-    """Give each problem its verdict after a step, and return the gravest.
+) -> tuple[int, bool]:
+    """Give each problem its verdict after a step, and more damping if it oscillates.
+
+    Returns the gravest verdict, and whether any problem is damped.
 
     PAST_BEST means that the run goes on, but that the step before this one should be kept as the best so far.
     """
-    gravest = RUNNING
+    gravest, damped = RUNNING, False
     for t in range(len(memory)):
-        past, noise, moved, verdict = memory[t], tau[t, 0], change[t, 0], RUNNING
+        past, noise, moved, verdict = (
+            memory[t],
+            tau[t, 0],
+            change[t, 0] / (damping[t, 0] * damping[t, 0]),
+            RUNNING,
+        )
         error = x_var[t, 0] + noise  # never below one coefficient's, so an empty x can settle too
         # Squared steps shrink by a steady ratio, and their sum to come is the error still to be removed.
         ratio = moved / past[LAST_CHANGE] if moved < 0.98 * past[LAST_CHANGE] else 0.98
@@ -45,7 +55,7 @@ def judge(
         to_come = moved * (slowest / (1 - slowest) if slowest > 0.2 else 0.25)
         # A fit that uses most degrees of freedom may be creeping through a bottleneck, so it gets longer.
         spare = 1 - x_var[t, 0] / (noise * m)
-        allowed = TOLERANCE * error * (1.0 if spare > 0.4 else 0.01 + 6.2 * spare * spare * (spare > 0))
+        allowed = tolerance * error * (1.0 if spare > 0.4 else 0.01 + 6.2 * spare * spare * (spare > 0))
 
         past[PATIENCE] += 1
         if noise < 0.97 * past[MARK]:
@@ -58,16 +68,20 @@ def judge(
             verdict = FAILED
         elif residual[t, 0] <= floor[t, 0] or (past[LAST_CHANGE] < math.inf and to_come <= allowed):
             verdict = CONVERGED
-        elif noise > 1e4 * past[BEST_TAU]:
+        elif noise > 1e4 * past[BEST_TAU] and residual[t, 0] > 1e6 * floor[t, 0]:
             verdict = DIVERGED
         elif past[PATIENCE] > _PATIENCE:  # jitter is harmless if it is rounding, or small beside the error
-            harmless = residual[t, 0] < 400 * floor[t, 0] or (moved < TOLERANCE * error and not astray)
+            harmless = residual[t, 0] < 400 * floor[t, 0] or (moved < 0.015 * error and not astray)
             verdict = CONVERGED if harmless else STALLED
         elif astray and not past[ASTRAY] and past[BEST_TAU] < past[KEPT_TAU]:
             verdict, past[KEPT_TAU] = PAST_BEST, past[BEST_TAU]
 
         past[BEST_TAU] = noise if noise < past[BEST_TAU] else past[BEST_TAU]
-        past[LAST_CHANGE], past[LAST_RATIO] = moved, ratio
+        # Steps that grow while tau does not fall are an oscillation.
+        if moved > past[LAST_CHANGE] and noise > 0.97 * past[LAST_TAU] and damping[t, 0] > 0.3:
+            damping[t, 0] *= 0.85
+        damped |= damping[t, 0] < 1
+        past[LAST_TAU], past[LAST_CHANGE], past[LAST_RATIO] = noise, moved, ratio
         past[ASTRAY] = 1.0 * (astray or verdict == FAILED)
         verdicts[t], gravest = verdict, verdict if verdict > gravest else gravest
-    return gravest
+    return gravest, damped

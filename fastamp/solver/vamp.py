@@ -16,15 +16,15 @@ class VAMP(Iteration):
     name = "vamp"
     linear: Any = None
     p: Any
-    per_problem = (*Iteration.per_problem, "r2", "z", "linear", "damping", "last_change", "p", "tp")
+    per_problem = (*Iteration.per_problem, "r2", "z", "linear", "p", "tp")
 
     def __init__(self, task: Task) -> None:
         self.linear_step = task.A.linear_step
         self.regular = isinstance(self.linear_step, Orthogonal)
         super().__init__(task, narrow=self.regular)
         self.r2, self.z = np.zeros_like(self.x), self.y.copy()
-        self.damping = np.full(self.unit.shape, self.linear_step.damping)
-        self.last_change = np.full(self.unit.shape, np.inf)
+        self.damping *= self.linear_step.damping
+        self.tolerance *= self.linear_step.tolerance
         self.p, self.tp = None if task.channel is None else np.zeros_like(self.y), self.power
 
     def step(self) -> None:
@@ -52,18 +52,12 @@ class VAMP(Iteration):
             tau, psi, channel, residual = self._through_channel(r, v, memory)
         tau = np.maximum(tau, self.floor * (0.1 * n / self.frobenius_sq))
 
-        if not first and self.damping.min() < 1:
-            combine(self.n_chunks, self.damping, r, 1 - self.damping, r_old)
+        if self.damped and not first:
+            self.damp(self.n_chunks, r, r_old)
             tau = (self.damping * np.sqrt(tau) + (1 - self.damping) * np.sqrt(tau_old)) ** 2
         x_var, change, prior = prior.denoise(r, tau, x)
-        self.x_var, self.change = summed(x_var), summed(change) / self.damping**2
+        self.x_var, self.change = summed(x_var), summed(change)
         self.message = Message(r, tau, prior, psi, channel, residual)
-
-        # Steps that grow while tau does not fall are an oscillation, which damping cures.
-        if not first:
-            shaky = (self.change > self.last_change) & (tau > 0.97 * tau_old)
-            self.damping = np.maximum(self.damping * (1 - 0.15 * shaky), 0.3)
-            self.last_change = self.change
 
     def evidence(self, rows: Any, log_z: np.ndarray) -> np.ndarray:
         """The free energy of expectation consistency: both factors' log Z, less that of their overlap."""
@@ -90,8 +84,8 @@ class VAMP(Iteration):
         posterior = A.forward(r)  # to be A (r2 + share gain u), less the data
         combine(self.m_chunks, share * gain, posterior, -one, z)
         combine(self.m_chunks, 1 / (1 - beta), posterior, one, data)
-        step = self.damping
-        combine(self.m_chunks, 1 - step, p, step, posterior)
+        self.damp(self.m_chunks, posterior, p)
+        self.p, step = posterior, self.damping
         self.tp = (step * np.sqrt(noise * beta / (1 - beta)) + (1 - step) * np.sqrt(tp)) ** 2
         combine(self.n_chunks, gain, r, one, self.r2)
         return tau, psi, channel, residual
