@@ -182,7 +182,7 @@ def test_signs_beat_logistic_regression(method):
     case = explicit(m=2000, k=20, snr_db=np.inf)
     signs = np.sign(case.y)
     models = (
-        LogisticRegression(alpha=1 / c, l1_ratio=1, solver="liblinear", random_state=0)
+        LogisticRegression(alpha=1 / c, l1_ratio=1, solver="newton-cd", random_state=0)
         for c in (1, 3, 10, 30)
     )
     rival = min(direction_db(model.fit(case.A, signs).coef_[0], case.x) for model in models)

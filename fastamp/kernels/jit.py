@@ -17,7 +17,10 @@ INLINED: Any = {"forceinline": True, **OPTIONS}
 
 # Numba's cache misses edits to other files, so the shared sources go into each entry's name.
 _SHARED = hashlib.sha256(
-    b"".join(Path(__file__).with_name(name).read_bytes() for name in ("jit.py", "lanes.py", "layout.py", "scalar.py"))
+    b"".join(
+        Path(__file__).with_name(name).read_bytes()
+        for name in ("jit.py", "lanes.py", "layout.py", "scalar.py")
+    )
 ).hexdigest()[:8]
 
 

@@ -50,7 +50,9 @@ def search(task: Task, earlier: list[Answer | None]) -> list[Answer]:
         )
         if answer is not None:
             # Both estimates of the evidence err by some nats, each least on the columns that it is made for.
-            answers[-1].evidence += 10 if is_coherent(task.A, answer.x) else -6
+            answers[-1].evidence += (
+                10 if is_coherent(task.A, answer.x) else -6 * (task.A.shape[0] < task.A.shape[1])
+            )
         if answers[-1].status == "stopped" and answer is not None:
             return answers + earlier[t + 1 :]  # type: ignore[operator]
     return answers

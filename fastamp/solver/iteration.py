@@ -135,6 +135,10 @@ class Iteration:
             x[empty], x_var[empty], off[empty], load[empty] = 0, x_var[empty].mean(1, keepdims=True), 1, 0
             if self.learn_noise:
                 psi = np.where(empty[:, None], self.power[rows], psi)
+        if not current and channel is None:  # a run that went wrong at once has nothing better than zero
+            x[
+                energy(self.m_chunks, self.y[rows] - self.A.forward(x))[:, 0] > self.m * self.power[rows, 0]
+            ] = 0
         evidence += task.log_jacobian - task.c * self.m * np.log(square[:, 0])
 
         real = task.y.real.dtype

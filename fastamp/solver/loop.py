@@ -48,8 +48,6 @@ def run(it: Iteration) -> list[Answer]:
             verdicts[~over], over[:] = verdicts.max(), True
         lost = over & (verdicts != CONVERGED) & (memory[:, ASTRAY] > 0)
         unkept = memory[:, KEPT_TAU] > memory[:, BEST_TAU]
-        if count <= 2:  # no step has helped yet, so the best estimate is the prior's
-            previous = previous._replace(r=np.zeros_like(previous.r), tau=1e12 * it.one)
         record(previous, np.flatnonzero((verdicts == PAST_BEST) | (lost & (unkept | (count == 1)))))
         record(it.message, np.flatnonzero(over & ~lost))
         for row, verdict in zip(it.rows[over].tolist(), verdicts[over].tolist(), strict=True):
