@@ -1,0 +1,70 @@
+"""Coordinate descent for the LASSO, on a copy of the columns that matter."""
+
+import numpy as np
+
+from fastamp.kernels.lasso import descend, gather
+from fastamp.kernels.threads import parallel
+from fastamp.operators.narrow import SMALL
+
+LARGEST_COPY = 2**27  # entries
+_CACHED = 2**22  # entries of a matrix whose working set stays in cache
+_PASSES = 40  # between two looks at the progress
+
+
+class WorkingSet:
+    """Row k of `columns` is column `index[k]` of the matrix. A batch shares one set."""
+
+    def __init__(self, matrix: np.ndarray, energies: np.ndarray) -> None:
+        self.matrix, self.energies, self.index = matrix, energies, np.empty(0, int)
+        self.rounded = False  # whether the copy has less precision than the matrix
+
+    def grow(self, x: np.ndarray, u: np.ndarray, g: np.ndarray, alpha: np.ndarray) -> bool:
+        """Take in the non-zeros, and the columns whose g = A^H u is near alpha. False if there is no room."""
+        matrix, (m, n), old = self.matrix, self.matrix.shape, len(self.index)
+        if matrix.size < SMALL:
+            self.index, self.columns = np.arange(n), np.ascontiguousarray(matrix.T)
+            return True
+        chosen = x.any(0)
+        chosen[self.index] = True
+        nearness = (abs(g) - 0.75 * alpha[:, None]).max(0) / np.sqrt(self.energies) * ~chosen
+        wanted, room = np.flatnonzero(nearness > 0), len(x) * max(chosen.sum(), m // 2, 16)
+        chosen[wanted[np.argsort(-nearness[wanted])[:room]]] = True
+        chosen[self.index] = False
+        new = np.flatnonzero(chosen)
+        if m * (old + len(new)) > LARGEST_COPY:
+            return False
+        if not old:
+            # Single precision halves the traffic, where its error in A^H u stays far below alpha.
+            noise = np.linalg.norm(u, axis=1) * np.sqrt(self.energies.max() / m)
+            in_range = self.energies.min() > 1e-40 and self.energies.max() < 1e40
+            single = np.complex64 if matrix.dtype.kind == "c" else np.float32
+            dtype = (
+                single if matrix.size > _CACHED and in_range and (noise < 3 * alpha).all() else matrix.dtype
+            )
+            self.rounded = dtype != matrix.dtype
+            self._room = np.empty((min(n, LARGEST_COPY // m), m), dtype)  # only the rows in use take memory
+        self.index, self.columns = np.concatenate([self.index, new]), self._room[: old + len(new)]
+        if matrix.flags.c_contiguous:
+            parallel(gather, -(-m // 16), 4 * m * len(new), matrix, new, self.columns[old:])
+        else:
+            self.columns[old:] = matrix.T[new]
+        return True
+
+    def descend(
+        self, x: np.ndarray, u: np.ndarray, alpha: np.ndarray, aim: np.ndarray, most: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Improve x and its residual u in place. Returns which reached their aim, and their steps."""
+        part, fixed = x.take(self.index, 1), (self.columns, self.energies[self.index], alpha)
+        violation, going, steps = np.full(len(x), np.inf), np.ones(len(x), bool), np.zeros(len(x), int)
+        for step in range(most):
+            work, limit = 10 * len(x) * self.columns.size, np.where(going, aim, np.inf)
+            parallel(descend, len(x), work, *fixed, limit, _PASSES, part, u, violation)
+            steps += going
+            if step == 0:
+                first = violation.copy()
+            # Behind this schedule, Newton's method is quicker.
+            going &= (violation > aim) & (violation <= 3 * first * 0.8**step)
+            if not going.any():
+                break
+        x[:, self.index] = part
+        return violation <= aim, steps
