@@ -2,57 +2,42 @@
 
     python bench/lasso_speed.py [CASE ...]
 
-The peers run at their default tolerances. The error is the distance from the exact minimiser, in dB.
+In brackets is each answer's distance from the exact minimiser. The peers run at loose, everyday tolerances.
 """
 
 import sys
-import time
 import warnings
+from functools import partial
 
 import numpy as np
-import skglm
-import sklearn.linear_model
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import Lasso
 
 import fastamp
 from cases import CASES, nmse_db
+from lasso_peers import good_penalty, with_skglm, with_sklearn
+from measure import interleaved
 
 SOLVERS = {
     "fastamp": lambda A, y, alpha: fastamp.lasso(A, y, alpha).x,
-    "scikit-learn": lambda A, y, alpha: fitted(sklearn.linear_model.Lasso, A, y, alpha),
-    "skglm": lambda A, y, alpha: (
-        fitted(skglm.Lasso, A, y, alpha)
-        if y.ndim == 1
-        else np.transpose([fitted(skglm.Lasso, A, column, alpha) for column in y.T])
-    ),
+    "scikit-learn": with_sklearn,
+    "skglm": lambda A, y, alpha: np.apply_along_axis(lambda column: with_skglm(A, column, alpha), 0, y),
 }
 
 
-def fitted(model, A, y, alpha, **options):
-    return model(alpha / len(A), fit_intercept=False, **options).fit(A, y).coef_.T
-
-
-def best_time(solver, *problem):
-    """The shortest of the runs that fit into half a second, and at least of two."""
-    times = []
-    while len(times) < 2 or sum(times) < 0.5:
-        start = time.perf_counter()
-        x = solver(*problem)
-        times.append(time.perf_counter() - start)
-    return min(times), x
-
-
 def main(names):
-    warnings.simplefilter("ignore", sklearn.exceptions.ConvergenceWarning)
-    print("| Case | " + " | ".join(SOLVERS) + " |\n|---" + "|---" * len(SOLVERS) + "|")
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    print(f"| Case | {' | '.join(SOLVERS)} |\n" + "|---" * (1 + len(SOLVERS)) + "|")
     for name in names:
         case = CASES[name](0)
-        A, y = case.A, case.y
-        alpha = 1.5 * np.sqrt(case.noise_var * np.mean(A[:100] ** 2) * len(A))  # near the best penalty
-        exact = fitted(sklearn.linear_model.Lasso, A, y, alpha, tol=1e-12, max_iter=100_000)
-        runs = [best_time(solver, A, y, alpha) for solver in SOLVERS.values()]
-        cells = [f"{1e3 * seconds:.2f} ms ({nmse_db(x, exact):.0f} dB)" for seconds, x in runs]
+        A, y, alpha = case.A, case.y, good_penalty(case, np.vdot(case.A, case.A))
+        exact = Lasso(alpha / len(A), fit_intercept=False, tol=1e-11, max_iter=10**6).fit(A, y).coef_.T
+        runs = {solver: partial(solve, A, y, alpha) for solver, solve in SOLVERS.items()}
+        errors = {solver: nmse_db(run(), exact) for solver, run in runs.items()}
+        times = interleaved(runs, repeats=3 if y.size < 5000 else 1)
+        cells = [f"{1e3 * times[solver]:.1f} ms ({errors[solver]:.0f} dB)" for solver in runs]
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["small", "dense-1k", "correlated", "batch-256", "dense-10k"])
+    main(sys.argv[1:] or ["small", "dense-1k", "correlated", "mean", "batch-256", "dense-10k"])

@@ -1,17 +1,17 @@
 """Sparse Bayesian learning as published, with no support search: two rivals for the benchmarks.
 
-Both take an array, real or complex, learn the noise variance, and return the posterior mean.
+Both take an array, real or complex, learn the noise variance unless given, and return the posterior mean.
 """
 
 import numpy as np
 
 
-def sbl(A, y, max_iter=1000, tol=1e-6):
+def sbl(A, y, max_iter=1000, tol=1e-6, noise_var=None):
     """Tipping's iteration, which re-estimates every coefficient's prior variance g at once."""
     m, n = A.shape
     power = np.mean(abs(y) ** 2)
     x, kept = np.zeros(n, np.result_type(A, y)), np.flatnonzero(np.any(A, axis=0))
-    g, noise = m * power / n / np.sum(abs(A[:, kept]) ** 2, axis=0), power / 100
+    g, noise = m * power / n / np.sum(abs(A[:, kept]) ** 2, axis=0), noise_var or power / 100
     for _ in range(max_iter):
         B = A[:, kept]
         inverse = np.linalg.inv(noise * np.eye(m) + (B * g) @ B.conj().T)
@@ -20,17 +20,17 @@ def sbl(A, y, max_iter=1000, tol=1e-6):
         x[kept] = g * (B.conj().T @ s)
         if np.linalg.norm(x - previous) <= tol * np.linalg.norm(x):
             break
-        noise = max(noise * np.vdot(s, s).real / np.trace(inverse).real, 1e-10 * power)
+        noise = noise_var or max(noise * np.vdot(s, s).real / np.trace(inverse).real, 1e-10 * power)
         kept, share = kept[share > 1e-6], share[share > 1e-6]
         g = abs(x[kept]) ** 2 / share
     return x
 
 
-def bcs(A, y, max_iter=2000, tol=1e-4):
+def bcs(A, y, max_iter=2000, tol=1e-4, noise_var=None):
     """Tipping and Faul's sequential form ("BCS"): add, remove or re-estimate one column a step."""
     m, n = A.shape
     gram, b, power = A.conj().T @ A, A.conj().T @ y, np.mean(abs(y) ** 2)
-    g, noise = np.zeros(n), power / 100
+    g, noise = np.zeros(n), noise_var or power / 100
     for step in range(max_iter):
         kept = np.flatnonzero(g)
         rows = gram[kept]
@@ -45,7 +45,7 @@ def bcs(A, y, max_iter=2000, tol=1e-4):
         before = noise
         if step >= 5:  # with fewer columns, the residual is still signal
             free = max(m - np.sum(1 - var / g[kept]), 1)
-            noise = max(np.linalg.norm(y - A[:, kept] @ mean) ** 2 / free, 1e-10 * power)
+            noise = noise_var or max(np.linalg.norm(y - A[:, kept] @ mean) ** 2 / free, 1e-10 * power)
             if gain.max() < tol and abs(noise - before) < tol * noise:
                 break
         g[gain.argmax()] = best[gain.argmax()]
