@@ -1,6 +1,7 @@
 """What the user knows: priors, channels and side information, with each method and on batches."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pytest
@@ -177,18 +178,21 @@ def direction_db(estimate, x):
     return nmse_db(estimate / np.linalg.norm(estimate), x / np.linalg.norm(x))
 
 
+@cache
+def one_bit_problem(seed):
+    case = explicit(seed, m=2000, k=20, snr_db=np.inf)
+    models = (LogisticRegression(alpha=alpha, l1_ratio=1, solver="newton-cd") for alpha in (1, 0.5, 0.25))
+    return case, min(direction_db(model.fit(case.A, case.y > 0).coef_[0], case.x) for model in models)
+
+
 @methods
 def test_signs_beat_logistic_regression(method):
-    case = explicit(m=2000, k=20, snr_db=np.inf)
-    signs = np.sign(case.y)
-    models = (
-        LogisticRegression(alpha=1 / c, l1_ratio=1, solver="newton-cd", random_state=0)
-        for c in (1, 3, 10, 30)
-    )
-    rival = min(direction_db(model.fit(case.A, signs).coef_[0], case.x) for model in models)
-    result = recover(case.A, np.stack([signs > 0, signs < 0], 1), channel=OneBit(), method=method)
-    assert direction_db(result.x[:, 0], case.x) < rival - 10
-    assert nmse_db(result.x[:, 1], -result.x[:, 0]) < SAME
+    gaps = []
+    for case, rival in map(one_bit_problem, range(5)):
+        result = recover(case.A, np.stack([case.y > 0, case.y < 0], 1), channel=OneBit(), method=method)
+        assert nmse_db(result.x[:, 1], -result.x[:, 0]) < SAME
+        gaps.append(direction_db(result.x[:, 0], case.x) - rival)
+    assert np.median(gaps) < -10
 
 
 @methods

@@ -8,6 +8,7 @@ from fastamp.kernels.layout import (
     COUNT,
     LOG_Z,
     MAX_COMPONENTS,
+    MEAN_IM,
     MEAN_RE,
     MEAN_WEIGHT,
     SHIFT_IM,
@@ -20,12 +21,24 @@ from fastamp.kernels.layout import (
     X_VAR,
     Chunks,
 )
-from fastamp.kernels.scalar import ONE, ZERO, abs2, blend, component, em_terms, log, log_height, weigh
+from fastamp.kernels.scalar import (
+    ONE,
+    ZERO,
+    abs2,
+    as_number,
+    blend,
+    component,
+    em_terms,
+    log,
+    log_height,
+    weigh,
+)
 from fastamp.kernels.threads import parallel
 
 # Components are taken one at a time over a block that stays in L1, so one compilation serves any order.
 _BLOCK = 256
 _SHARES = _BLOCK * MAX_COMPONENTS
+_NO_DETAIL = {char: np.empty((0, 0, 0), char.lower()) for char in "fdFD"}
 
 
 @lean_kernel
@@ -36,7 +49,6 @@ def _denoise(
     r: np.ndarray,
     taus: np.ndarray,
     theta: np.ndarray,
-    means: np.ndarray,
     scale: np.ndarray | None,
     bias: np.ndarray | None,
     cut: bool | None,
@@ -67,7 +79,7 @@ def _denoise(
 
             for k in range(1, components):
                 if p[k, WEIGHT] > 0:
-                    mu, phi = r.dtype.type(means[t, g, k]), real(p[k, VAR])
+                    mu, phi = as_number(r[t, at], p[k, MEAN_RE], p[k, MEAN_IM]), real(p[k, VAR])
                     height = real(
                         log_height(p[k, WEIGHT], p[k, MEAN_RE], p[k, VAR], taus[t, g], c, cut is not None)
                     )
@@ -85,7 +97,7 @@ def _denoise(
             # A component's weight is its share on arrival, times the share that each later one left.
             for k in range(components - 1, 0, -1):
                 if p[k, WEIGHT] > 0:
-                    mu, phi = r.dtype.type(means[t, g, k]), real(p[k, VAR])
+                    mu, phi = as_number(r[t, at], p[k, MEAN_RE], p[k, MEAN_IM]), real(p[k, VAR])
                     own = (k - 1) * _BLOCK
                     count = mean_weight = shift_re = shift_im = var_weight = spread = real(0)
                     for i in range(n):
@@ -144,9 +156,8 @@ def denoise(
     and switches on the sum of log Z, which leaves out c log(c / (pi tau)) per value.
     """
     sums = np.zeros((len(r), len(chunks.spans), theta.shape[2], SUMS))
-    means = theta[..., 1:3].view(complex)[..., 0] if r.dtype.kind == "c" else theta[..., MEAN_RE]
     if detail is None:
-        detail = np.empty((0, 0, 0), r.real.dtype)
-    inputs = chunks.spans, r, tau, theta, means.copy(), scale, bias, cut or None
+        detail = _NO_DETAIL[r.dtype.char]
+    inputs = chunks.spans, r, tau, theta, scale, bias, cut or None
     parallel(_denoise, len(r) * len(chunks.spans), r.nbytes, *inputs, x, detail, sums)
     return chunks.by_group(sums)

@@ -33,45 +33,48 @@ _PSEUDO = 1e-2  # a count that every component is granted, so that none dies
 
 @lean_kernel
 def maximise(theta: np.ndarray, sums: np.ndarray, tau: np.ndarray, rules: np.ndarray) -> None:
-    """One M step for each mixture theta[i], in place.
+    """One M step for the mixture of each problem and group, in place."""
+    for t in range(theta.shape[0]):
+        for g in range(theta.shape[1]):
+            _maximise(theta[t, g], sums[t, g], tau[t, g], rules[t, g])
 
-    Only the labels count as hidden, not x. That has the fixed points of the usual EM step, and reaches them
-    much sooner when a component is narrow.
-    """
-    for i in range(len(theta)):
-        p, s, rule = theta[i], sums[i], rules[i]
-        active = rate = turn_re = turn_im = power = spread = var_weight = 0.0
-        for k in range(1, len(p)):
-            if p[k, WEIGHT] > 0:
-                active += s[k, COUNT] + _PSEUDO
-                rate += p[k, WEIGHT]
-                turn_re += p[k, MEAN_RE] * s[k, SHIFT_RE] + p[k, MEAN_IM] * s[k, SHIFT_IM]
-                turn_im += p[k, MEAN_RE] * s[k, SHIFT_IM] - p[k, MEAN_IM] * s[k, SHIFT_RE]
-                power += (p[k, MEAN_RE] * p[k, MEAN_RE] + p[k, MEAN_IM] * p[k, MEAN_IM]) * s[k, MEAN_WEIGHT]
-                spread += s[k, SPREAD]
-                var_weight += s[k, VAR_WEIGHT]
-        new_rate = active / (active + s[0, COUNT] + _PSEUDO) if rule & FREE_RATE else rate
-        p[0, WEIGHT] = 1 - new_rate
-        for k in range(1, len(p)):
-            if p[k, WEIGHT] > 0:
-                share = (s[k, COUNT] + _PSEUDO) / active if rule & FREE_WEIGHTS else p[k, WEIGHT] / rate
-                p[k, WEIGHT] = new_rate * share
-                re = im = 0.0
-                if rule & TIED:
-                    n, excess = var_weight, spread
-                    if power > 0:
-                        re = (turn_re * p[k, MEAN_RE] - turn_im * p[k, MEAN_IM]) / power
-                        im = (turn_re * p[k, MEAN_IM] + turn_im * p[k, MEAN_RE]) / power
-                else:
-                    n, excess = s[k, VAR_WEIGHT], s[k, SPREAD]
-                    if rule & FREE_MEANS and n > _PSEUDO:
-                        re, im = s[k, SHIFT_RE] / s[k, MEAN_WEIGHT], s[k, SHIFT_IM] / s[k, MEAN_WEIGHT]
-                p[k, MEAN_RE] += re
-                p[k, MEAN_IM] += im
-                if rule & FREE_VARS and n > _PSEUDO:
-                    # No variance is below that of its own mean's estimate.
-                    phi, floor = excess / n - re * re - im * im, tau[i] / (n if n > 1 else 1.0)
-                    p[k, VAR] = phi if phi > floor else floor
+
+@lean_kernel
+def _maximise(p: np.ndarray, s: np.ndarray, tau: float, rule: int) -> None:
+    """Only the labels count as hidden, not x. That has the fixed points of the usual EM step, and reaches
+    them much sooner when a component is narrow."""
+    active = rate = turn_re = turn_im = power = spread = var_weight = 0.0
+    for k in range(1, len(p)):
+        if p[k, WEIGHT] > 0:
+            active += s[k, COUNT] + _PSEUDO
+            rate += p[k, WEIGHT]
+            turn_re += p[k, MEAN_RE] * s[k, SHIFT_RE] + p[k, MEAN_IM] * s[k, SHIFT_IM]
+            turn_im += p[k, MEAN_RE] * s[k, SHIFT_IM] - p[k, MEAN_IM] * s[k, SHIFT_RE]
+            power += (p[k, MEAN_RE] * p[k, MEAN_RE] + p[k, MEAN_IM] * p[k, MEAN_IM]) * s[k, MEAN_WEIGHT]
+            spread += s[k, SPREAD]
+            var_weight += s[k, VAR_WEIGHT]
+    new_rate = active / (active + s[0, COUNT] + _PSEUDO) if rule & FREE_RATE else rate
+    p[0, WEIGHT] = 1 - new_rate
+    for k in range(1, len(p)):
+        if p[k, WEIGHT] > 0:
+            share = (s[k, COUNT] + _PSEUDO) / active if rule & FREE_WEIGHTS else p[k, WEIGHT] / rate
+            p[k, WEIGHT] = new_rate * share
+            re = im = 0.0
+            if rule & TIED:
+                n, excess = var_weight, spread
+                if power > 0:
+                    re = (turn_re * p[k, MEAN_RE] - turn_im * p[k, MEAN_IM]) / power
+                    im = (turn_re * p[k, MEAN_IM] + turn_im * p[k, MEAN_RE]) / power
+            else:
+                n, excess = s[k, VAR_WEIGHT], s[k, SPREAD]
+                if rule & FREE_MEANS and n > _PSEUDO:
+                    re, im = s[k, SHIFT_RE] / s[k, MEAN_WEIGHT], s[k, SHIFT_IM] / s[k, MEAN_WEIGHT]
+            p[k, MEAN_RE] += re
+            p[k, MEAN_IM] += im
+            if rule & FREE_VARS and n > _PSEUDO:
+                # No variance is below that of its own mean's estimate.
+                phi, floor = excess / n - re * re - im * im, tau / (n if n > 1 else 1.0)
+                p[k, VAR] = phi if phi > floor else floor
 
 
 @inline
@@ -194,7 +197,7 @@ def contest(
                             occam += (rule & FREE_VARS > 0) * (0.5 + 0.5 * log(1 + held * g * g))
                             occam += (rule & FREE_WEIGHTS > 0 and k > 1) * (0.5 + 0.5 * log(1 + held))
                 scores[i, s], gain, before = likelihood - occam, likelihood - before, likelihood
-                if gain < 0.02 or (step > 2 and scores[i, s] + 8 * gain < best):
+                if gain < 0.02 or (step > 1 and scores[i, s] + 6 * gain < best):
                     break
-                maximise(entries[i, s : s + 1], sums[i : i + 1], tau[i : i + 1], rules[i, s : s + 1])
+                _maximise(p, out, noise, rule)
             best = scores[i, s] if scores[i, s] > best else best

@@ -35,6 +35,7 @@ class Chunks:
             cuts = (start + (stop - start) * i // count for i in range(count + 1))
             spans += [(group, *span) for span in pairwise(cuts)]
         self.spans, self.offsets = np.array(spans), offsets
+        self._split = len(spans) > len(self.firsts)
         self.sizes, self.size = np.diff(offsets), offsets[-1]
 
     @cached_property
@@ -49,7 +50,7 @@ class Chunks:
 
     def by_group(self, sums: np.ndarray) -> np.ndarray:
         """Add up sums of shape (T, chunks, ...) within each group."""
-        return sums if len(self.spans) == len(self.firsts) else np.add.reduceat(sums, self.firsts, axis=1)
+        return np.add.reduceat(sums, self.firsts, axis=1) if self._split else sums
 
 
 chunked = lru_cache(64)(Chunks)

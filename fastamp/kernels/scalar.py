@@ -36,6 +36,21 @@ def _times(g: Any, z: Any) -> Any:
     return (lambda g, z: complex(g * z.real, g * z.imag)) if isinstance(z, types.Complex) else times
 
 
+def as_number(like: Number, re: float, im: float) -> Number:
+    """re + i im in the type of `like`, which may be real."""
+    return type(like)(complex(re, im) if np.iscomplexobj(like) else re)
+
+
+@overload(as_number, jit_options=INLINED, strict=False)
+def _as_number(like: Any, re: Any, im: Any) -> Any:
+    kind = like
+    return (
+        (lambda like, re, im: kind(complex(re, im)))
+        if isinstance(like, types.Complex)
+        else lambda like, re, im: kind(re)
+    )
+
+
 @inline
 def decay(x: Real) -> Real:
     """exp(-x) for x >= 0, as the 64th power of a Taylor series. A call to exp would block vectorisation.

@@ -42,10 +42,6 @@ def _energy(first: int, last: int, spans: np.ndarray, parts: int, v: np.ndarray,
         energy[t, chunk] = total
 
 
-def _real_view(block: np.ndarray) -> np.ndarray:
-    return block.view(block.real.dtype) if block.dtype.kind == "c" else block
-
-
 def combine(
     chunks: Chunks,
     a: np.ndarray,
@@ -55,26 +51,18 @@ def combine(
     start: np.ndarray | None = None,
 ) -> np.ndarray:
     """u <- a u + b v, or a start + b v, with real (T, G) coefficients. Returns each group's new |u|^2."""
-    sums, flat = np.empty((len(u), len(chunks.spans))), _real_view(u)
-    parallel(
-        _combine,
-        sums.size,
-        flat.size,
-        chunks.spans,
-        flat.size // u.size,
-        flat,
-        a,
-        start is not None,
-        flat if start is None else _real_view(start),
-        b,
-        _real_view(v),
-        sums,
-    )
+    spans, parts, source = chunks.spans, 1, u if start is None else start
+    if u.dtype.kind == "c":
+        real, parts = u.real.dtype, 2
+        u, v, source = u.view(real), v.view(real), source.view(real)
+    sums = np.empty((len(u), len(spans)))
+    parallel(_combine, sums.size, u.size, spans, parts, u, a, start is not None, source, b, v, sums)
     return chunks.by_group(sums)
 
 
 def energy(chunks: Chunks, v: np.ndarray) -> np.ndarray:
     """Each group's |v|^2, as a (T, G) array. It is summed in float64, which float32 data cannot overflow."""
-    sums, flat = np.empty((len(v), len(chunks.spans))), _real_view(v)
-    parallel(_energy, sums.size, flat.size // 2, chunks.spans, flat.size // v.size, flat, sums)
+    v, parts = (v.view(v.real.dtype), 2) if v.dtype.kind == "c" else (v, 1)
+    sums = np.empty((len(v), len(chunks.spans)))
+    parallel(_energy, sums.size, v.size // 2, chunks.spans, parts, v, sums)
     return chunks.by_group(sums)

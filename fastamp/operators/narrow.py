@@ -34,6 +34,9 @@ class Swept(Dense):
     def sweep(self, x: np.ndarray, z: np.ndarray, out: np.ndarray) -> None:
         """z -= A x, then out = A^H z, for one problem."""
         real = self.scales.dtype
+        if self.chunks == 1 and x.dtype == real:  # no parts to split or chunks to add up
+            out.fill(0)
+            return loops.sweep(0, 1, self.rows, self.scales, x, z.T, out[None])
         if x.dtype.kind != "c":
             parts = x
         elif self.dtype.kind != "c":

@@ -2,10 +2,12 @@
 
 __lazy_modules__ = ["fastamp.solver.custom", "fastamp.solver.likelihood"]
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastamp.channels import OneBit
 from fastamp.kernels.layout import Chunks, chunked
 from fastamp.kernels.vector import combine, energy
 from fastamp.operators.base import Array
@@ -47,6 +49,7 @@ class Iteration:
         "x_var",
         "one",
         "damping",
+        "_length",
     )
     change: np.ndarray  # |x - previous x|^2
 
@@ -69,6 +72,7 @@ class Iteration:
         eps = max(np.finfo(task.y.dtype).eps, task.A.eps)
         self.floor = (12 * eps) ** 2 * self.power
 
+        self._length = 0 * self.one if isinstance(task.channel, OneBit) else None
         self.learn_noise = task.noise_var is None
         psi = self.power / 101 if task.noise_var is None else task.noise_var / abs(self.unit) ** 2
         channel = None if task.channel is None else start_channel(task.channel, task.y, self.unit)
@@ -81,13 +85,16 @@ class Iteration:
     def judge(self, memory: np.ndarray, verdicts: np.ndarray) -> int:
         """Give each problem its verdict on the last step, and return the gravest."""
         tau, residual = self.message.tau, self.message.residual
+        if self._length is not None:  # signs leave the length of x free to drift, so only its turning counts
+            before, self._length = self._length, np.sqrt(energy(self.n_chunks, self.x))
+            self.change = np.maximum(self.change - (self._length - before) ** 2, 0)
         progress = tau, residual, self.x_var, self.change, self.floor, self.m, self.tolerance
         gravest, self.damped = stopping.judge(*progress, self.damping, memory, verdicts)
         return gravest
 
-    def evidence(self, rows: Any, log_z: np.ndarray) -> np.ndarray:
-        """log p(y) at the present message, from the prior's part of it."""
-        return np.full(len(log_z), -np.inf)
+    def evidence(self, rows: Any, log_z: np.ndarray) -> np.ndarray | None:
+        """log p(y) at the present message, from the prior's part of it, if the method can tell."""
+        return None
 
     def trusts(self, answer: Answer) -> bool:
         """Whether a fixed point counts as converged."""
@@ -102,7 +109,7 @@ class Iteration:
 
     def widen(self) -> bool:
         """Move to the caller's precision once rounding is within 30 dB of a residual. True if it did."""
-        if not (self.rounding and self.message.residual.min() < 1e3 * self.rounding * self.power[0, 0]):
+        if not (self.rounding and min(self.message.residual.flat) < 1e3 * self.rounding * self.power[0, 0]):
             return False
         self.A, self.rounding = self.task.A.full, 0.0
         self.y = self._scaled(self.task.y[self.rows], single=False)
@@ -114,9 +121,10 @@ class Iteration:
                 setattr(self, name, value.astype(self.y.dtype, copy=False))
         return True
 
-    def estimate(self, x: Array, unit: np.ndarray) -> Array:
+    def estimate(self, x: Array, unit: np.ndarray, reuse: bool = False) -> Array:
         """x in the user's units and precision."""
-        x = np.multiply(x, unit, out=np.empty_like(x, self.task.y.dtype))
+        x = x.astype(self.task.y.dtype, copy=not reuse)
+        np.multiply(x, unit, out=x)
         return x if self.task.norms is None else np.divide(x, self.task.norms, out=x)
 
     def answers(self, message: Message, rows: Any) -> list[Answer]:
@@ -124,42 +132,38 @@ class Iteration:
         task, unit, current = self.task, self.unit[rows], message is self.message
         r, tau, prior, psi, channel, _ = take(message, rows)
         x, x_var, off, log_z = prior.posterior(r, tau)
-        tau, square = tau[:, 0], abs(unit) ** 2
-        load = np.maximum(self.x_var[rows, 0] / (tau * self.m), 0 if current else 1)
-        occam = prior.parameters() / 2 * np.log(self.n)
-        evidence = self.evidence(rows, log_z) - occam if current else np.full(len(r), -np.inf)
+        tau, square, channels = tau[:, 0], abs(unit) ** 2, [None] * len(r)
+        loads = (self.x_var[rows, 0] / (tau * self.m)).tolist() if current else [1.0] * len(r)
+        evidence = self.evidence(rows, log_z) if current else None
+        if evidence is None:
+            scores = [-np.inf] * len(r)
+        else:
+            evidence += task.log_jacobian - task.c * self.m * np.log(square[:, 0])
+            scores = (evidence - prior.parameters() / 2 * np.log(self.n)).tolist()
 
-        # If r is as likely to be noise alone, x is empty.
-        empty = log_z + task.c * energy(self.n_chunks, r)[:, 0] / tau < np.log(self.n)
-        if prior.may_be_empty and channel is None and current and empty.any():
-            x[empty], x_var[empty], off[empty], load[empty] = 0, x_var[empty].mean(1, keepdims=True), 1, 0
-            if self.learn_noise:
-                psi = np.where(empty[:, None], self.power[rows], psi)
-        if not current and channel is None:  # a run that went wrong at once has nothing better than zero
-            x[
-                energy(self.m_chunks, self.y[rows] - self.A.forward(x))[:, 0] > self.m * self.power[rows, 0]
-            ] = 0
-        evidence += task.log_jacobian - task.c * self.m * np.log(square[:, 0])
+        if channel is not None:
+            channels = channel.describe(len(r))
+        elif not current:  # a run that went wrong at once has nothing better than zero
+            left = energy(self.m_chunks, self.y[rows] - self.A.forward(x)) / self.m
+            x[(left > self.power[rows])[:, 0]] = 0
+        elif prior.may_be_empty:
+            gains = log_z + task.c * energy(self.n_chunks, r)[:, 0] / tau
+            for t in (gains < math.log(self.n)).nonzero()[0]:  # r is as likely to be noise alone
+                x[t], off[t], loads[t] = 0, 1, 0.0
+                if self.learn_noise:
+                    psi = psi.copy()
+                    psi[t] = self.power[0]
 
         real = task.y.real.dtype
-        x_var = np.multiply(
-            x_var, square if task.norms is None else square / task.norms**2, out=np.empty_like(off, real)
-        )
+        x_var, off = x_var.astype(real, copy=False), off.astype(real, copy=False)
+        np.multiply(x_var, square if task.norms is None else square / task.norms**2, out=x_var)
         if real == np.float32:  # the square of a large x may not fit
             np.minimum(x_var, np.finfo(real).max, out=x_var)
-        on = np.subtract(1, off, out=np.empty_like(off, real))
-        channels = [None] * len(r) if channel is None else channel.describe(len(r))
-        fields = (
-            self.estimate(x, unit),
-            x_var,
-            on,
-            prior.describe(x.dtype.kind == "c"),
-            (psi * square)[:, 0].tolist(),
-            channels,
-        )
+        arrays = self.estimate(x, unit, reuse=True), x_var, np.subtract(1, off, out=off)
+        learned = prior.describe(x.dtype.kind == "c"), (psi * square)[:, 0].tolist(), channels
         return [
-            Answer(*values, method=self.name, load=used, evidence=score, regular=self.regular)  # type: ignore[misc]
-            for *values, used, score in zip(*fields, load.tolist(), evidence.tolist(), strict=True)
+            Answer(*values, method=self.name, load=load, evidence=score, regular=self.regular)  # type: ignore[misc]
+            for *values, load, score in zip(*arrays, *learned, loads, scores, strict=True)
         ]
 
     def _scaled(self, y: Array, single: bool) -> Array:

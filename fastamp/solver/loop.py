@@ -41,6 +41,9 @@ def run(it: Iteration) -> list[Answer]:
         if not gravest:
             continue
 
+        if gravest == CONVERGED == min(verdicts.flat):  # the usual end
+            record(it.message, np.arange(len(it.rows)))
+            break
         over = verdicts >= CONVERGED
         if task.shared_support and not over.all() and verdicts.max() <= CONVERGED:
             over[:] = False  # the problems inform each other, so they end together
@@ -58,13 +61,22 @@ def run(it: Iteration) -> list[Answer]:
             it.keep(going := np.flatnonzero(~over))
             memory, verdicts = memory[going], verdicts[going]
 
-    history, lengths = np.empty((total, len(steps), 2)), np.zeros(total, int)
-    rows, residuals, noises = (np.concatenate(part) for part in zip(*steps, strict=True))
-    counts = np.repeat(np.arange(len(steps)), [len(step[0]) for step in steps])
-    history[rows, counts] = np.hstack([residuals / power, noises * squares[rows, None]])
-    lengths[rows] = counts + 1
-    for answer, record_, length in zip(answers, history, lengths.tolist(), strict=True):
+    history, lengths = _history(steps, total)
+    history[..., 0] /= power
+    history[..., 1] *= squares[:, None]
+    for answer, record_, length in zip(answers, history, lengths, strict=True):
         answer.history = record_[:length]
         if answer.status == "converged" and not it.trusts(answer):
             answer.status = "stalled"
     return answers
+
+
+def _history(steps: list[tuple[np.ndarray, ...]], total: int) -> tuple[np.ndarray, list[int]]:
+    """The (T, iterations, 2) residuals and noise variances, and how many of them each problem has."""
+    rows, *values = zip(*steps, strict=True)
+    if len(rows[-1]) == total:
+        return np.array(values)[..., 0].T, [len(steps)] * total
+    history, lengths = np.empty((total, len(steps), 2)), np.zeros(total, int)
+    for count, (running, residual, psi) in enumerate(steps):
+        history[running, count], lengths[running] = np.hstack([residual, psi]), count + 1
+    return history, lengths.tolist()

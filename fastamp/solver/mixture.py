@@ -82,16 +82,13 @@ class Mixture(NamedTuple):
             bias = self._evidence_of_others(r, tau)
         if family.contested:
             level = tau[:, :1]
-            if (rows := np.flatnonzero(level < due)).size:
+            if len(rows := (level < due).nonzero()[0]):
                 theta, rules, due = theta.copy(), rules.copy(), due.copy()
                 theta[rows], rules[rows] = select(family, rows, r, tau, theta[rows], rules[rows], bias)
-                due[rows] = 0.25 * level[rows]
-            due = due * 1.42  # so a contest comes when tau has fallen threefold, or after four iterations
+                due[rows] = 0.1 * level[rows]
+            due = due * 1.7  # so a contest comes after five iterations, or sooner if tau falls fast
         sums = denoise(family.chunks, r, tau, theta, x, family.scale, bias, family.cut)
-        theta, count = theta.copy(), rules.size
-        maximise(
-            theta.reshape(count, -1, 4), sums.reshape(count, *sums.shape[2:]), tau.ravel(), rules.ravel()
-        )
+        maximise(theta := theta.copy(), sums, tau, rules)
         return sums[:, :, 0, X_VAR], sums[:, :, 0, CHANGE], Mixture(family, unit, theta, rules, due, bias)
 
     def posterior(self, r: Array, tau: np.ndarray) -> tuple[Array, Array, Array, np.ndarray]:

@@ -42,7 +42,7 @@ class Posed:
 
     def result(self, answers: list[Answer]) -> Result:
         arrays = zip(*map(self._restored, answers), strict=True)
-        x, x_var, support_prob = (np.stack(rows).T if self.batch else rows[0] for rows in arrays)
+        x, x_var, support_prob = (np.array(rows).T if self.batch else rows[0] for rows in arrays)
         priors = [
             a.priors[0] if self.labels is None else dict(zip(self.labels, a.priors, strict=True))
             for a in answers

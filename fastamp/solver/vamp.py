@@ -59,12 +59,12 @@ class VAMP(Iteration):
         self.x_var, self.change = summed(x_var), summed(change)
         self.message = Message(r, tau, prior, psi, channel, residual)
 
-    def evidence(self, rows: Any, log_z: np.ndarray) -> np.ndarray:
+    def evidence(self, rows: Any, log_z: np.ndarray) -> np.ndarray | None:
         """The free energy of expectation consistency: both factors' log Z, less that of their overlap."""
         if self.message.channel is not None:
-            return super().evidence(rows, log_z)
+            return None
         c, tau, v = self.task.c, self.message.tau[rows], self.linear.v[rows]
-        gap = energy(self.n_chunks, self.message.r[rows] - self.r2[rows])
+        gap = combine(self.n_chunks, self.one, self.spare, -self.one, self.r2, start=self.message.r)[rows]
         overlap = gap / (tau + v) + self.n * np.log1p(v / tau)
         return log_z + c * (overlap - self.linear.fit[rows] - self.m * np.log(np.pi / c))[:, 0]
 
