@@ -1,6 +1,6 @@
 """Which method solves which problem: the cheapest first, and the next only where the data object."""
 
-__lazy_modules__ = ["fastamp.solver.coherent"]
+__lazy_modules__ = ["fastamp.solver.coherent", "fastamp.solver.pictures"]
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fastamp.solver import coherent
+from fastamp.solver import coherent, pictures
 from fastamp.solver.gamp import GAMP, UnfitMatrix
 from fastamp.solver.loop import run
 from fastamp.solver.task import Answer, Task, nothing
@@ -46,6 +46,9 @@ def solve(task: Task, method: str) -> list[Answer]:
         attempt(lambda part: run(GAMP(part)))
     elif method == "sbl":
         attempt(search)
+    elif len(task.chunks.sizes) > 1 and pictures.suits(task):
+        attempt(pictures.solve)
+        return best
     elif A.gram is not None:
         attempt(lambda part: run(VAMP(part)))
     else:
