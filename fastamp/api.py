@@ -1,6 +1,6 @@
 """The calls that users make."""
 
-__lazy_modules__ = ["fastamp.solver.watching"]
+__lazy_modules__ = ["fastamp.solver.pictures", "fastamp.solver.watching"]
 
 import warnings
 from collections.abc import Callable
@@ -15,6 +15,7 @@ from fastamp.kernels.layout import chunked
 from fastamp.priors import BernoulliGaussian, GaussianMixture
 from fastamp.result import ConvergenceWarning, Result
 from fastamp.solver import policy
+from fastamp.solver.pictures import basis
 from fastamp.solver.posing import pose
 from fastamp.solver.prepared import Prepared
 from fastamp.solver.task import Task
@@ -179,5 +180,10 @@ def _check_model(posed: Any, prior: Any, channel: Any, nonnegative: bool) -> Non
         raise ValueError(f"prior has a complex mean, but x is real: {prior}")
     if nonnegative and any(mean.real < 0 for mean in means):
         raise ValueError(f"prior has a negative mean, but nonnegative is set: {prior}")
+    if nonnegative and len(posed.offsets) > 2 and basis(posed.A.operator) is not None:
+        raise ValueError(
+            "nonnegative would apply to the wavelet coefficients, which have both signs in any picture: "
+            "leave it out, and clip the picture afterwards"
+        )
     if isinstance(channel, OneBit) and (posed.y.dtype.kind == "c" or posed.noise_factor != 1):
         raise ValueError("channel OneBit needs a real A: stack its real and imaginary parts, and their signs")
