@@ -7,12 +7,11 @@ noise, which needs few logarithms and is not upset by ties.
 """
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from fastamp.kernels.jit import inline, kernel
+from fastamp.kernels.jit import inline, lean_kernel
 
 # Entries of Chain.state.
 NOISE, SCALE, UNITS, FAVOUR, WORK = range(5)
@@ -69,13 +68,6 @@ class Draws(NamedTuple):
     exponential: np.ndarray  # (T, U + V + 1)
 
 
-def _loop(function: Callable[..., Any]) -> Any:
-    """A kernel that allocates nothing. Counting references to the tuples' arrays would double its time."""
-    compiled = kernel(function)
-    compiled.targetoptions["_nrt"] = False
-    return compiled
-
-
 @inline
 def _abs2(z: complex) -> float:
     return z.real * z.real + z.imag * z.imag
@@ -102,7 +94,7 @@ def _volume(model: Model, noise: float, s: float, q: complex, ridge: float, mean
     return gain - model.c * math.log(1 + s / ridge)
 
 
-@_loop
+@lean_kernel
 def _fill(model: Model, chain: Chain, slot: int, n: int) -> None:
     """Put column n into an empty slot: one step of Cholesky's method."""
     k, row, s, q = chain.order[-1], chain.factor[slot], chain.s, chain.q
@@ -127,7 +119,7 @@ def _fill(model: Model, chain: Chain, slot: int, n: int) -> None:
     chain.column[slot], chain.order[k], chain.order[-1] = n, slot, k + 1
 
 
-@_loop
+@lean_kernel
 def _empty(model: Model, chain: Chain, slot: int) -> None:
     """Empty a slot: Givens rotations carry its row to the foot of the factor, where it is dropped."""
     n, order, row, s, q = chain.column[slot], chain.order, chain.factor[slot], chain.s, chain.q
@@ -155,7 +147,7 @@ def _empty(model: Model, chain: Chain, slot: int) -> None:
     chain.column[slot] = -1
 
 
-@_loop
+@lean_kernel
 def _redraw(model: Model, chain: Chain, slot: int, gumbel: np.ndarray) -> None:
     """Draw an empty slot from its conditional distribution."""
     k, s, q, noise = chain.order[-1], chain.s, chain.q, chain.state[NOISE]
@@ -173,7 +165,7 @@ def _redraw(model: Model, chain: Chain, slot: int, gumbel: np.ndarray) -> None:
         _fill(model, chain, slot, choice)
 
 
-@_loop
+@lean_kernel
 def _redraw_pair(model: Model, chain: Chain, slot: int, gumbel: np.ndarray) -> None:
     """Draw a filled slot jointly with its most coherent partner, or with an empty one, among nearby columns.
 
@@ -230,7 +222,7 @@ def _redraw_pair(model: Model, chain: Chain, slot: int, gumbel: np.ndarray) -> N
     _redraw(model, chain, partner, gumbel[draw:])
 
 
-@_loop
+@lean_kernel
 def _back_substitute(chain: Chain, x: np.ndarray) -> None:
     """Solve R x = x in place."""
     k, order, column = chain.order[-1], chain.order, chain.column
@@ -241,7 +233,7 @@ def _back_substitute(chain: Chain, x: np.ndarray) -> None:
         x[i] = total * (1 / row[column[order[i]]].real)
 
 
-@_loop
+@lean_kernel
 def _record(chain: Chain, work: np.ndarray, first: np.ndarray, sums: np.ndarray) -> None:
     """Add the support's exact posterior moments to the sums of x, and of 1, |x|^2 and the variance."""
     k, order, column = chain.order[-1], chain.order, chain.column
@@ -265,7 +257,7 @@ def _record(chain: Chain, work: np.ndarray, first: np.ndarray, sums: np.ndarray)
                     work[later] -= entry * row[column[order[later]]]
 
 
-@_loop
+@lean_kernel
 def _learn(model: Model, chain: Chain, draws: Draws, t: int) -> tuple[float, float]:
     """Draw the amplitudes, then the variances given them.
 
@@ -333,7 +325,7 @@ def _learn(model: Model, chain: Chain, draws: Draws, t: int) -> tuple[float, flo
     return residual, score
 
 
-@_loop
+@lean_kernel
 def sweep(
     model: Model,
     chain: Chain,
