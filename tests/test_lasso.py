@@ -5,10 +5,10 @@ import pytest
 import scipy.optimize
 import scipy.sparse
 from scipy.sparse.linalg import LinearOperator
-from sklearn.linear_model import Lasso
+from sklearn.linear_model import Lasso, lars_path
 
 import fastamp
-from cases import CASES, explicit, nmse_db, subsampled
+from cases import CASES, explicit, nmse_db, signal, subsampled
 from fastamp import operators as ops
 from fastamp.solver import descent, penalised
 
@@ -65,6 +65,18 @@ def test_larger_and_coherent_matrices(name, order):
     alpha = 0.02 * largest(case)
     result = fastamp.lasso(np.asarray(case.A, order=order), case.y, alpha)
     assert nmse_db(result.x, reference(case.A, case.y, alpha)) < -70
+
+
+@pytest.mark.parametrize("share", [0.9, 0.5, 0.05])
+@pytest.mark.parametrize("n", [200, 1500])
+def test_nearly_flat_directions(n, share):
+    """Neighbouring columns of a running sum are nearly equal. LARS is exact even so."""
+    rng, A = np.random.default_rng(n), np.tri(n)
+    y = A @ signal(rng, "bg", n, 5) + 0.01 * rng.standard_normal(n)
+    alpha = share * abs(A.T @ y).max()
+    expected = lars_path(A, y, method="lasso", alpha_min=alpha / n)[2][:, -1]
+    for matrix in A, wrapped(A):
+        assert nmse_db(fastamp.lasso(matrix, y, alpha).x, expected) < -70
 
 
 def test_single_precision_working_set(monkeypatch):

@@ -57,6 +57,8 @@ class WorkingSet:
         part, fixed = x.take(self.index, 1), (self.columns, self.energies[self.index], alpha)
         violation, going, steps = np.full(len(x), np.inf), np.ones(len(x), bool), np.zeros(len(x), int)
         for step in range(most):
+            # Slow progress shows a flat direction, in which the same violation leaves a larger error.
+            aim = np.where(going, aim / (1 + 2 / step), aim) if step else aim
             work, limit = 10 * len(x) * self.columns.size, np.where(going, aim, np.inf)
             parallel(descend, len(x), work, *fixed, limit, _PASSES, part, u, violation)
             steps += going

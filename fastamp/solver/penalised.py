@@ -127,6 +127,7 @@ class Minimiser:
             self.x[rows], self.u[rows] = x, u
             self.spent[rows] += steps
             g = self._check(rows, stale=working.rounded)
+            self.done[rows] &= going
             for t in rows.tolist():
                 self._note(t, "cd")
 
