@@ -65,7 +65,9 @@ def gather(first: int, last: int, a: np.ndarray, index: np.ndarray, out: np.ndar
 def descend(
     first: int,
     last: int,
-    columns: np.ndarray,
+    entries: np.ndarray,
+    starts: np.ndarray,
+    rows: np.ndarray | None,
     energies: np.ndarray,
     alpha: np.ndarray,
     aim: np.ndarray,
@@ -76,33 +78,30 @@ def descend(
 ) -> None:
     """Cyclic coordinate descent on the problems whose violation of optimality is above their aim.
 
-    u is y - A x. Most passes visit only the non-zeros, but the one that ends a problem visits every column.
-    Each change reaches u while the next column's gradient is summed, so that u is read once for both.
+    The columns are stored as in SciPy's CSC, with no `rows` if they are dense. u is y - A x. Most passes
+    visit only the non-zeros, but the one that ends a problem visits every column.
     """
-    m = np.uintp(u.shape[1])
     for t in range(first, last):
-        whole, change, k = True, x.dtype.type(0), 0
+        whole = True
         for count in range(passes if violation[t] > aim[t] else 0):
             worst = 0.0
-            for j in range(len(columns)):
+            for j in range(len(energies)):
                 if x[t, j] == 0 and not whole:
                     continue
-                gradient = x.dtype.type(0)
-                if change == 0:
-                    for i in range(m):
-                        gradient += columns[j, i].conjugate() * u[t, i]
-                else:
-                    for i in range(m):
-                        u[t, i] = residual = u[t, i] - change * columns[k, i]
-                        gradient += columns[j, i].conjugate() * residual
+                start, stop, gradient = np.uintp(starts[j]), np.uintp(starts[j + 1]), x.dtype.type(0)
+                for k in range(start, stop):
+                    i = np.uintp(k) - start if rows is None else np.uintp(rows[k])
+                    gradient += entries[k].conjugate() * u[t, i]
                 length = (_RELAXATION if count > 1 else 1.0) / energies[j]
                 new = soft(x[t, j] + times(length, gradient), length * alpha[t])
-                change, x[t, j], k = new - x[t, j], new, j
+                change, x[t, j] = new - x[t, j], new
+                if change != 0:
+                    for k in range(start, stop):
+                        i = np.uintp(k) - start if rows is None else np.uintp(rows[k])
+                        u[t, i] -= change * entries[k]
                 size = math.sqrt(abs2(change)) / length
                 worst = size if size > worst else worst
             violation[t] = worst
             if whole and worst <= aim[t]:
                 break
             whole = worst <= aim[t] or count % 8 == 3
-        for i in range(m if change != 0 else np.uintp(0)):
-            u[t, i] -= change * columns[k, i]

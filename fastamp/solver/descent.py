@@ -1,5 +1,7 @@
 """Coordinate descent for the LASSO, on a copy of the columns that matter."""
 
+from typing import Any
+
 import numpy as np
 
 from fastamp.kernels.lasso import descend, gather
@@ -12,17 +14,24 @@ _PASSES = 40  # between two looks at the progress
 
 
 class WorkingSet:
-    """Row k of `columns` is column `index[k]` of the matrix. A batch shares one set."""
+    """The columns `index` of an array or a sparse matrix. A batch shares one set."""
 
-    def __init__(self, matrix: np.ndarray, energies: np.ndarray) -> None:
+    def __init__(self, matrix: Any, energies: np.ndarray) -> None:
         self.matrix, self.energies, self.index = matrix, energies, np.empty(0, int)
         self.rounded = False  # whether the copy has less precision than the matrix
+        self.columns: tuple[Any, Any, Any]  # entries, starts and rows, as the kernel takes them
 
     def grow(self, x: np.ndarray, u: np.ndarray, g: np.ndarray, alpha: np.ndarray) -> bool:
         """Take in the non-zeros, and the columns whose g = A^H u is near alpha. False if there is no room."""
         matrix, (m, n), old = self.matrix, self.matrix.shape, len(self.index)
+        if old == n:
+            return True
+        if not isinstance(matrix, np.ndarray):
+            csc = matrix.tocsc()
+            self.index, self.columns = np.arange(n), (csc.data, csc.indptr, csc.indices)
+            return True
         if matrix.size < SMALL:
-            self.index, self.columns = np.arange(n), np.ascontiguousarray(matrix.T)
+            self._hold(np.arange(n), matrix.T)
             return True
         chosen = x.any(0)
         chosen[self.index] = True
@@ -43,23 +52,27 @@ class WorkingSet:
             )
             self.rounded = dtype != matrix.dtype
             self._room = np.empty((min(n, LARGEST_COPY // m), m), dtype)  # only the rows in use take memory
-        self.index, self.columns = np.concatenate([self.index, new]), self._room[: old + len(new)]
+        block = self._room[: old + len(new)]
         if matrix.flags.c_contiguous:
-            parallel(gather, -(-m // 16), 4 * m * len(new), matrix, new, self.columns[old:])
+            parallel(gather, -(-m // 16), 4 * m * len(new), matrix, new, block[old:])
         else:
-            self.columns[old:] = matrix.T[new]
+            block[old:] = matrix.T[new]
+        self._hold(np.concatenate([self.index, new]), block)
         return True
+
+    def _hold(self, index: np.ndarray, block: np.ndarray) -> None:
+        self.index, self.columns = index, (block.ravel(), block.shape[1] * np.arange(len(index) + 1), None)
 
     def descend(
         self, x: np.ndarray, u: np.ndarray, alpha: np.ndarray, aim: np.ndarray, most: int
     ) -> tuple[np.ndarray, np.ndarray]:
         """Improve x and its residual u in place. Returns which reached their aim, and their steps."""
-        part, fixed = x.take(self.index, 1), (self.columns, self.energies[self.index], alpha)
+        part, fixed = x.take(self.index, 1), (*self.columns, self.energies[self.index], alpha)
         violation, going, steps = np.full(len(x), np.inf), np.ones(len(x), bool), np.zeros(len(x), int)
         for step in range(most):
             # Slow progress shows a flat direction, in which the same violation leaves a larger error.
             aim = np.where(going, aim / (1 + 2 / step), aim) if step else aim
-            work, limit = 10 * len(x) * self.columns.size, np.where(going, aim, np.inf)
+            work, limit = 10 * len(x) * self.columns[0].size, np.where(going, aim, np.inf)
             parallel(descend, len(x), work, *fixed, limit, _PASSES, part, u, violation)
             steps += going
             if step == 0:

@@ -45,8 +45,9 @@ class Minimiser:
 
     def solve(self) -> list[Answer]:
         A, (m, n) = self.task.A, self.task.A.shape
-        stored = isinstance(self.A, Dense) and not isinstance(self.A.matrix, np.memmap)
-        if not stored or (m * n >= SMALL and A.regular):
+        matrix = getattr(self.A, "matrix", None)
+        stored, dense = matrix is not None and not isinstance(matrix, np.memmap), isinstance(self.A, Dense)
+        if not stored or (dense and m * n >= SMALL and A.regular):
             self._amp(_COARSE if stored and m * min(m, n) <= LARGEST_COPY else TOLERANCE / 40)
         g = self._check(np.arange(len(self.y)), stale=bool(self.x.any()))
         if not (stored or self.done.all()) and m * n <= _WRITTEN_OUT:
@@ -137,7 +138,7 @@ class Minimiser:
             return self.spent[t] <= self.task.max_iter
 
         (m, n), y = self.A.shape, self.y[t]
-        if self.eps > np.finfo(float).eps and m * n <= _WRITTEN_OUT:
+        if (self.eps > np.finfo(float).eps or not isinstance(self.A, Dense)) and m * n <= _WRITTEN_OUT:
             self._write_out()
         misfit = max(1e-10, 4 * self.eps)
         for x, u, g in proximal_steps(self.A, self.energies, y, self.alpha[t], self.x[t], misfit, spend):
