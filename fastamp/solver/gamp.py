@@ -60,6 +60,8 @@ class GAMP(Iteration):
             else:
                 total = np.maximum(total, tp + psi)
             ts = 1 / total
+        else:  # a few measurements may carry most of z, so its variance is a noisy guide
+            total = np.maximum(total, 1 / ts)
         tau, self.ts = gain * total, ts
         if first:
             self._check_matrix(power / (self.n * tau))

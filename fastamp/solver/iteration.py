@@ -73,6 +73,8 @@ class Iteration:
         self.floor = (12 * eps) ** 2 * self.power
 
         self._length = 0 * self.one if isinstance(task.channel, OneBit) else None
+        if task.channel is not None:  # a channel learns slowly, which small steps would hide
+            self.tolerance /= 10
         self.learn_noise = task.noise_var is None
         psi = self.power / 101 if task.noise_var is None else task.noise_var / abs(self.unit) ** 2
         channel = None if task.channel is None else start_channel(task.channel, task.y, self.unit)
