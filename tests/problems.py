@@ -3,9 +3,10 @@
 import warnings
 
 import numpy as np
-from cases import explicit, nmse_db
 from scipy.sparse.linalg import LinearOperator
 from sklearn.linear_model import lasso_path
+
+from cases import explicit, nmse_db
 
 SAME = -80  # dB
 

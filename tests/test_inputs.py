@@ -7,13 +7,13 @@ import pandas as pd
 import pytest
 import pywt
 import scipy.sparse
-from cases import explicit, nmse_db
-from problems import SAME, foreign, small
 from scipy.sparse.linalg import LinearOperator
 
 import fastamp
+from cases import explicit, nmse_db
 from fastamp import BernoulliGaussian, GaussianMixture, recover
 from fastamp import operators as ops
+from problems import SAME, foreign, small
 
 SIZES = {"small": {}, "swept": {"m": 301, "n": 603, "k": 50}}
 

@@ -6,13 +6,13 @@ from functools import cache
 import numpy as np
 import pytest
 import scipy.optimize
-from cases import CASES, explicit, nmse_db, observe, signal
-from problems import SAME, oracle_db, small
 from sklearn.linear_model import LogisticRegression
 
 import fastamp
+from cases import CASES, explicit, nmse_db, observe, signal
 from fastamp import BernoulliGaussian, GaussianMixture, OneBit, Outliers, recover
 from fastamp import operators as ops
+from problems import SAME, oracle_db, small
 
 methods = pytest.mark.parametrize("method", ["auto", "gamp", "vamp"])
 
@@ -257,3 +257,9 @@ def test_running_out_of_iterations_is_reported():
     with pytest.warns(fastamp.ConvergenceWarning, match="max_iter"):
         result = recover(case.A, case.y, max_iter=3)
     assert (result.status, result.n_iter) == ("max_iter", 3) and nmse_db(result.x, case.x) < -5
+
+
+@pytest.mark.parametrize(("x", "m", "k"), [("br", 500, 210), ("bg", 300, 140), ("bernoulli", 700, 630)])
+def test_exact_data_are_recovered_close_to_the_limit(x, m, k):
+    cases = [explicit(seed, x=x, m=m, k=k, snr_db=np.inf) for seed in range(8)]
+    assert sum(nmse_db(recover(case.A, case.y).x, case.x) < -200 for case in cases) >= 6

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 import scipy.sparse
-from cases import CASES, explicit, nmse_db, observe, signal
-from problems import SAME, best_lasso_db, foreign, oracle_db, small
 from sklearn.preprocessing import PolynomialFeatures
 
 import fastamp
+from cases import CASES, explicit, nmse_db, observe, signal
 from fastamp import BernoulliGaussian, recover
 from fastamp import operators as ops
+from problems import SAME, best_lasso_db, foreign, oracle_db, small
 
 SEEDS = range(5)
 

@@ -1,6 +1,6 @@
 """Which method solves which problem: the cheapest first, and the next only where the data object."""
 
-__lazy_modules__ = ["fastamp.solver.coherent", "fastamp.solver.pictures"]
+__lazy_modules__ = ["fastamp.solver.bottleneck", "fastamp.solver.coherent", "fastamp.solver.pictures"]
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fastamp.solver import coherent, pictures
+from fastamp.solver import bottleneck, coherent, pictures
 from fastamp.solver.gamp import GAMP, UnfitMatrix
 from fastamp.solver.loop import run
 from fastamp.solver.task import Answer, Task, nothing
@@ -63,6 +63,8 @@ def solve(task: Task, method: str) -> list[Answer]:
             and not task.prior_has_units
         ):
             attempt(lambda part: run(VAMP(part.balanced(prior_on_x=False))), lambda a: a.method == "vamp")
+    if auto and not all(map(_swift, best)):
+        bottleneck.retry(task, best)
     if auto and not all(map(_swift, best)) and coherent.worth_trying(task):
         attempt(search, lambda a: not _swift(a) and _confusable(a, task))
     return best
