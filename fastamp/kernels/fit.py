@@ -128,6 +128,9 @@ def contest(
                 count[n], re[n], im[n] = bins[j, 0], bins[j, 1] / bins[j, 0], bins[j, 2] / bins[j, 0]
                 spread[n] = bins[j, 3] / bins[j, 0] - re[n] * re[n] - im[n] * im[n]
                 n += 1
+        while scale is None and bias is None and n & 7:  # empty points spare the loops a scalar remainder
+            count[n] = re[n] = im[n] = spread[n] = 0.0
+            n += 1
         best = -math.inf
         for s in range(entries.shape[1]):
             p, rule, before = entries[i, s], rules[i, s], -math.inf
@@ -174,10 +177,8 @@ def contest(
                         mu, phi = complex(p[k, MEAN_RE], p[k, MEAN_IM]), p[k, VAR]
                         held = mean_weight = shift_re = shift_im = var_weight = excess = 0.0
                         for j in range(n):
-                            w, size = (
-                                factors[k * MAX_POINTS + j] * total[j],
-                                None if scale is None else scale[i, j],
-                            )
+                            w = factors[k * MAX_POINTS + j] * total[j]
+                            size = None if scale is None else scale[i, j]
                             terms = em_terms(w, complex(re[j], im[j]), noise, mu, phi, size)
                             held += w
                             mean_weight += terms[0]
@@ -189,10 +190,7 @@ def contest(
                         out[k, SHIFT_IM], out[k, VAR_WEIGHT], out[k, SPREAD] = shift_im, var_weight, excess
                         if k == 1 or (k > 1 and not rule & TIED):
                             # Each parameter costs the log of its prior range over its posterior width.
-                            g, reach = (
-                                phi / (phi + noise),
-                                1 + (mu.real * mu.real + mu.imag * mu.imag) / (phi + noise),
-                            )
+                            g, reach = phi / (phi + noise), 1 + abs2(mu) / (phi + noise)
                             occam += (rule & FREE_MEANS > 0) * (0.5 + c * log(1 + held * reach))
                             occam += (rule & FREE_VARS > 0) * (0.5 + 0.5 * log(1 + held * g * g))
                             occam += (rule & FREE_WEIGHTS > 0 and k > 1) * (0.5 + 0.5 * log(1 + held))

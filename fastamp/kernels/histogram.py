@@ -6,13 +6,14 @@ energy, so even a cluster far narrower than a bin has the right mean and varianc
 
 import numpy as np
 
-from fastamp.kernels.jit import inline, lean_kernel
+from fastamp.kernels.jit import inline, lean_kernel, stack
 from fastamp.kernels.layout import Chunks
 from fastamp.kernels.scalar import abs2
 from fastamp.kernels.threads import parallel
 
 LEVELS = 192  # four to an octave, which spans 144 dB
 SECTORS = 8
+_BLOCK = 256
 
 
 @inline
@@ -32,18 +33,22 @@ def _histogram(
     tau: np.ndarray,
     table: np.ndarray,
 ) -> None:
-    sectors = table.shape[2] // LEVELS
+    sectors, index = table.shape[2] // LEVELS, stack(spans, _BLOCK)
     for item in range(first, last):
         row, chunk = item // len(spans), item % len(spans)
         t, bins = rows[row], table[row, chunk]
         precision = 1 / tau[t, spans[chunk, 0]]
-        for i in range(np.uintp(spans[chunk, 1]), np.uintp(spans[chunk, 2])):
-            re, im = np.float64(r[t, i].real), np.float64(r[t, i].imag)
-            j = np.uintp(bin_of(r[t, i], precision, sectors))
-            bins[j, 0] += 1
-            bins[j, 1] += re
-            bins[j, 2] += im
-            bins[j, 3] += re * re + im * im
+        for start in range(spans[chunk, 1], spans[chunk, 2], _BLOCK):
+            n, at = _BLOCK if start + _BLOCK < spans[chunk, 2] else spans[chunk, 2] - start, np.uintp(start)
+            for i in range(n):  # this half vectorises
+                index[i] = bin_of(r[t, at + np.uintp(i)], precision, sectors)
+            for i in range(n):
+                value, j = r[t, at + np.uintp(i)], np.uintp(index[i])
+                re, im = np.float64(value.real), np.float64(value.imag)
+                bins[j, 0] += 1
+                bins[j, 1] += re
+                bins[j, 2] += im
+                bins[j, 3] += re * re + im * im
 
 
 def histogram(chunks: Chunks, rows: np.ndarray, r: np.ndarray, tau: np.ndarray) -> np.ndarray:

@@ -28,7 +28,7 @@ class Linear(NamedTuple):
 
 class LinearStep(Protocol):
     damping: float
-    tolerance: float  # relative to the usual, since cheap iterations after a dear set-up can be spared
+    tolerance: float  # relative to the usual: more where convergence is quick, less after a dear set-up
 
     def __call__(
         self, A: Operator, z: Array, psi: np.ndarray, v: np.ndarray, learn: bool, out: Array, memory: Any
@@ -39,7 +39,7 @@ class LinearStep(Protocol):
 class Orthogonal:
     """A A^H = d I, in closed form."""
 
-    damping, tolerance = 1.0, 1.0
+    damping, tolerance = 1.0, 2.0
 
     def __init__(self, shape: tuple[int, int], d: float) -> None:
         self.shape, self.d = shape, d

@@ -71,7 +71,10 @@ class Mixture(NamedTuple):
             slabs[..., MEAN_RE], slabs[..., MEAN_IM] = means.real, means.imag
         if prior.vars is not None:
             slabs[..., VAR] = (np.array(prior.vars) / abs(unit) ** 2)[:, None]
-        return cls(family, unit, theta, np.full(theta.shape[:2], first.rules[0]), np.full(unit.shape, np.inf))
+        # GAMP starts at tau = 1 / delta, too noisy to tell shapes apart, so the first contest waits a step.
+        return cls(
+            family, unit, theta, np.full(theta.shape[:2], first.rules[0]), np.full(unit.shape, 0.7 / delta)
+        )
 
     def denoise(self, r: Array, tau: np.ndarray, x: Array) -> tuple[np.ndarray, np.ndarray, "Mixture"]:
         """Overwrite x with the posterior mean. Returns each group's summed variance, |change of x|^2, and

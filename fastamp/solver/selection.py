@@ -13,7 +13,7 @@ from fastamp.operators.base import Array
 
 _STEPS = 20
 _LOYALTY = 1.0  # nats by which the present prior must be beaten, so that near ties do not keep x moving
-_TABLE_ROWS = 256  # mixtures fitted at a time, which bounds the memory of a large batch
+_TABLE_ROWS = 64  # mixtures fitted at a time, so that their tables stay in cache
 
 
 def select(
