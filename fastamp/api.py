@@ -11,15 +11,16 @@ import numpy as np
 
 from fastamp import checks
 from fastamp.channels import OneBit, Outliers
-from fastamp.kernels.layout import chunked
 from fastamp.priors import BernoulliGaussian, GaussianMixture
 from fastamp.result import ConvergenceWarning, Result
 from fastamp.solver import policy
 from fastamp.solver.pictures import basis
 from fastamp.solver.posing import pose
 from fastamp.solver.prepared import Prepared
+from fastamp.solver.sharded import check_shardable
 from fastamp.solver.task import Task
 from fastamp.solver.watching import watching
+from fastamp.solver.world import ALONE, Ranks
 
 _METHODS = ("auto", "gamp", "vamp", "sbl")
 _AUTOMATIC = GaussianMixture()
@@ -47,6 +48,7 @@ def recover(
     max_iter: int | None = None,
     callback: Callable[[Any], Any] | None = None,
     progress: bool = False,
+    comm: Any = None,
 ) -> Result:
     """Recover a sparse x from y = A x + noise, learning its prior and the noise level from the data.
 
@@ -80,6 +82,8 @@ def recover(
         Called with a `Step` after each iteration. A true return value stops the run.
     progress : bool
         Show a progress bar.
+    comm : mpi4py communicator, optional
+        Every rank makes the same call with its own columns of A, and gets its part of x.
 
     Returns
     -------
@@ -95,30 +99,32 @@ def recover(
     >>> np.flatnonzero(result.support_prob > 0.5), result.x[[20, 50, 170]].round(1)
     (array([ 20,  50, 170]), array([ 3., -1.,  2.]))
     """
-    prior = _AUTOMATIC if prior is None else prior
-    _check_options(prior, method, channel, max_iter, callback, nonnegative or shared_support)
-    if isinstance(channel, OneBit):
-        y = checks.signs(y, weights)
-    with np.errstate(all="ignore"):
-        posed = pose(A, y, weights, groups, real or nonnegative)
-    _check_model(posed, prior, channel, nonnegative)
-    if noise_var is not None:
-        noise_var = checks.variances(noise_var, len(posed.y)) / posed.noise_factor
+    world, prior = ALONE if comm is None else Ranks(comm), _AUTOMATIC if prior is None else prior
+    with world.together():
+        _check_options(prior, method, channel, max_iter, callback, nonnegative or shared_support)
+        if world.size > 1:
+            flags = nonnegative, real, shared_support, groups is None, callback is None
+            options = {"prior": prior, "method": method, "channel": channel, "max_iter": max_iter}
+            check_shardable(
+                world,
+                noise_var=np.asarray(-1 if noise_var is None else noise_var),
+                options=tuple(map(bool, flags)),
+                **options,
+            )
+        if isinstance(channel, OneBit):
+            y = checks.signs(y, weights)
+        with np.errstate(all="ignore"):
+            posed = pose(A, y, weights, groups, real or nonnegative, world)
+        _check_model(posed, prior, channel, nonnegative)
+        if noise_var is not None:
+            noise_var = checks.variances(noise_var, len(posed.y)) / posed.noise_factor
 
-    watch = watching(posed, callback, progress) if callback or progress else nullcontext()
-    with watch as monitor, np.errstate(all="ignore"):
-        options = (
-            channel,
-            bool(nonnegative),
-            bool(shared_support),
-            max_iter or 500,
-            monitor,
-            groups is not None,
-        )
-        task = Task(
-            posed.A, posed.y, np.arange(len(posed.y)), chunked(*posed.offsets), prior, noise_var, *options
-        )
-        result = posed.result(policy.solve(task, method))
+        watch = watching(posed, callback, progress) if callback or progress else nullcontext()
+        with watch as monitor, np.errstate(all="ignore"):
+            data = posed.A, posed.y, np.arange(len(posed.y)), posed.chunks
+            model = prior, noise_var, channel, bool(nonnegative), bool(shared_support)
+            task = Task(*data, *model, max_iter or 500, monitor, groups is not None)
+            result = posed.result(policy.solve(task, method))
     warn_if_unsettled(result, method)
     return result
 

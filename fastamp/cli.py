@@ -3,10 +3,12 @@
 __lazy_modules__ = ["fastamp.demo", "fastamp.plot"]
 
 import argparse
+import os
 import sys
 import time
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -19,6 +21,7 @@ from fastamp.files.read import Source, read_problem
 from fastamp.files.write import FORMATS, check_output, replacing, write_result
 from fastamp.plot import draw_recovery, has_screen
 from fastamp.result import Result
+from fastamp.solver.world import ALONE, Ranks, World
 
 BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
 _PICTURES = (".png", ".pdf", ".svg")
@@ -47,6 +50,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--decimal", choices=("point", "comma"), help="the decimal mark of text that does not show its own")
     add("--progress", action=argparse.BooleanOptionalAction, help="a progress bar (default: in a terminal)")
     add("-q", "--quiet", action="store_true", help="print no summary")
+    add(
+        "--mpi",
+        action="store_true",
+        help="share A's columns among ranks (default: if mpiexec started several)",
+    )
 
     add = recover.add_argument_group("the model (all chosen from the data unless given)").add_argument
     add("--prior", choices=("bg", "gm"), help="Bernoulli-Gaussian, or Gaussian mixture (the default)")
@@ -87,23 +95,43 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _complain(kind: str, message: str) -> None:
-    print(f"fastamp: {kind}: {' '.join(message.split())}", file=sys.stderr)
+    if _speaks():
+        print(f"fastamp: {kind}: {' '.join(message.split())}", file=sys.stderr)
+
+
+def _speaks() -> bool:
+    """Ranks share their errors, so the first reports for all."""
+    return "mpi4py.MPI" not in sys.modules or sys.modules["mpi4py.MPI"].COMM_WORLD.rank == 0
 
 
 def _recover(args: argparse.Namespace) -> int:
-    inputs = [source.path for source in (args.A, args.y) if source]
-    if args.output:
-        check_output(args.output, FORMATS, inputs)
-    picture = _picture_path(args.plot, inputs)
-    options = _options(args)
+    launched = any(os.environ.get(name, "1") != "1" for name in ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE"))
+    comm = require("mpi4py.MPI", "mpi").COMM_WORLD if args.mpi or launched else None
+    world = ALONE if comm is None else Ranks(comm)
+    with world.together():
+        inputs = [source.path for source in (args.A, args.y) if source]
+        if args.output and world.rank == 0:
+            check_output(args.output, FORMATS, inputs)
+        picture = _picture_path(args.plot, inputs) if world.rank == 0 else None
+        options = _options(args)
+        if world.size > 1 and args.A.path.suffix.lower() != ".npy":
+            raise ValueError(
+                f"{args.A}: under MPI, A must be a .npy file, so that each rank reads only its columns"
+            )
+        a, y = read_problem(args.A, args.y, {"point": ".", "comma": ","}.get(args.decimal))
 
-    a, y = read_problem(args.A, args.y, {"point": ".", "comma": ","}.get(args.decimal))
+    first, last = (a.shape[1] * rank // world.size for rank in (world.rank, world.rank + 1))
     start = time.perf_counter()
     with warnings.catch_warnings(record=True, action="always", category=fastamp.ConvergenceWarning) as caught:
-        result = fastamp.recover(a, y, **options)
+        result = fastamp.recover(a[:, first:last] if world.size > 1 else a, y, comm=comm, **options)
     seconds = time.perf_counter() - start
-    if args.output:
-        write_result(args.output, result)
+    code = 0 if np.all(result.converged) else NOT_CONVERGED
+    with world.together():
+        result = _gathered(result, world)
+        if args.output and world.rank == 0:
+            write_result(args.output, result)
+    if world.rank > 0:
+        return code
 
     for warning in caught:
         _complain("warning", str(warning.message))
@@ -112,7 +140,13 @@ def _recover(args: argparse.Namespace) -> int:
         print(f"wrote    {args.output}" if args.output else "wrote    nothing; give -o FILE to keep x")
     if args.plot is not None:
         _present(result.plot(), picture)
-    return 0 if np.all(result.converged) else NOT_CONVERGED
+    return code
+
+
+def _gathered(result: Result, world: World) -> Result:
+    """The whole of x, for the output file. The solve itself never assembles it."""
+    names = ("x", "x_var", "support_prob")
+    return replace(result, **{name: np.concatenate(world.gather(getattr(result, name))) for name in names})
 
 
 def _demo(args: argparse.Namespace) -> int:

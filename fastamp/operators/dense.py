@@ -13,7 +13,11 @@ class Dense(Operator):
     def __init__(self, matrix: np.ndarray) -> None:
         if matrix.ndim != 2:
             raise ValueError(f"A must be a matrix, but its shape is {matrix.shape}")
-        if not (matrix.flags.c_contiguous or matrix.flags.f_contiguous or isinstance(matrix, np.memmap)):
+        step, stride = sorted(matrix.strides)
+        regular = step == matrix.itemsize and stride % step == 0  # such as a block of columns
+        if not (
+            regular or matrix.flags.c_contiguous or matrix.flags.f_contiguous or isinstance(matrix, np.memmap)
+        ):
             matrix = matrix.copy()  # BLAS would otherwise do so at every product
         self.matrix, self.shape, self.dtype = matrix, matrix.shape, matrix.dtype
 

@@ -32,7 +32,10 @@ def retry(task: Task, answers: list[Answer]) -> None:
         for t, new in zip(rows, run(iteration), strict=True):
             # Told that there is no noise, a run can fit anything with as many coefficients as rows.
             needed = 0.1 * answers[t].history[-1, 0] if iteration.learn_noise else 1e-10
-            sparse = new.support_prob.sum() < 0.95 * task.A.shape[0] or iteration.task.prior is _SIGNS
+            sparse = (
+                new.priors[0].rate * task.A.shape[1] < 0.95 * task.A.shape[0]
+                or iteration.task.prior is _SIGNS
+            )
             if new.status == "stopped":
                 answers[t].status = "stopped"
             elif new.status == "converged" and new.history[-1, 0] < needed and sparse:

@@ -23,6 +23,8 @@ def is_coherent(A: Prepared, x: np.ndarray) -> bool:
 
 def unsupported(task: Task) -> str | None:
     """The option, if any, that sparse Bayesian learning cannot honour."""
+    if task.A.world.size > 1:
+        return "comm"
     if task.channel is not None:
         return "a channel"
     if task.shared_support:

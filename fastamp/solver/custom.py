@@ -5,29 +5,33 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastamp.kernels.layout import Chunks
+from fastamp.solver.world import World
 
 
 class CustomPrior(NamedTuple):
     """One of the user's objects per problem and group. They see r and tau in the user's units."""
 
     chunks: Chunks
+    world: World
     scale: Any  # in a list, since it has no row per problem
     unit: np.ndarray
     priors: np.ndarray
     may_be_empty: bool = False
 
     @classmethod
-    def start(cls, prior: Any, chunks: Chunks, unit: np.ndarray, scale: np.ndarray | None) -> "CustomPrior":
+    def start(
+        cls, prior: Any, chunks: Chunks, world: World, unit: np.ndarray, scale: np.ndarray | None
+    ) -> "CustomPrior":
         priors = np.empty((len(unit), len(chunks.sizes)), object)
         priors.fill(prior)
-        return cls(chunks, [scale], unit, priors)
+        return cls(chunks, world, [scale], unit, priors)
 
     def denoise(self, r: np.ndarray, tau: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, Any]:
         learned = self._replace(priors=self.priors.copy())
         mean, var, _ = learned._apply(r, tau, learn=True)
         change, x[...] = np.square(abs(mean - x)), mean
-        starts = self.chunks.offsets[:-1]
-        return np.add.reduceat(var, starts, 1, float), np.add.reduceat(change, starts, 1, float), learned
+        x_var, change = self.world.sum(np.array([var.sum(1, float), change.sum(1, float)]))[..., None]
+        return x_var, change, learned
 
     def posterior(self, r: np.ndarray, tau: np.ndarray) -> tuple[np.ndarray, ...]:
         return *self._apply(r, tau, learn=False), np.full(len(r), -np.inf)

@@ -64,7 +64,7 @@ class GAMP(Iteration):
             total = np.maximum(total, 1 / ts)
         tau, self.ts = gain * total, ts
         if first:
-            self._check_matrix(power / (self.n * tau))
+            self._check_matrix(self.world.sum(power) / (self.n * tau))
         x_var, change, prior = prior.denoise(r, tau, x)
         self.x_var, self.change = summed(x_var), summed(change)
         self.message = Message(r, tau, prior, psi, channel, residual)

@@ -55,6 +55,7 @@ class Iteration:
 
     def __init__(self, task: Task, narrow: bool) -> None:
         self.task, self.m, self.n = task, task.A.shape[0], task.chunks.size
+        self.world = task.A.world
         self.m_chunks, self.n_chunks = chunked(0, self.m), task.chunks.whole
         self.rows, self.frobenius_sq = np.arange(len(task.y)), task.A.frobenius_sq
         self.unit = _units(task) / np.sqrt(self.frobenius_sq)
@@ -66,7 +67,7 @@ class Iteration:
         cheap = task.A.narrow(len(task.y) > 1) if narrow else None
         self.A, self.rounding = cheap or (task.A.full, 0.0)
         self.y = self._scaled(task.y, single=cheap is not None)
-        self.x = np.zeros_like(self.y, shape=(len(self.y), task.A.shape[1]))
+        self.x = np.zeros_like(self.y, shape=(len(self.y), task.A.operator.shape[1]))
         self.spare = np.empty_like(self.x)
         self.x_var = np.full(self.unit.shape, self.n * 100 / 101)  # summed
         eps = max(np.finfo(task.y.dtype).eps, task.A.eps)
@@ -88,7 +89,7 @@ class Iteration:
         """Give each problem its verdict on the last step, and return the gravest."""
         tau, residual = self.message.tau, self.message.residual
         if self._length is not None:  # signs leave the length of x free to drift, so only its turning counts
-            before, self._length = self._length, np.sqrt(energy(self.n_chunks, self.x))
+            before, self._length = self._length, np.sqrt(self.world.sum(energy(self.n_chunks, self.x)))
             self.change = np.maximum(self.change - (self._length - before) ** 2, 0)
         progress = tau, residual, self.x_var, self.change, self.floor, self.m, self.tolerance
         gravest, self.damped = stopping.judge(*progress, self.damping, memory, verdicts)
@@ -149,7 +150,7 @@ class Iteration:
             left = energy(self.m_chunks, self.y[rows] - self.A.forward(x)) / self.m
             x[(left > self.power[rows])[:, 0]] = 0
         elif prior.may_be_empty:
-            gains = log_z + task.c * energy(self.n_chunks, r)[:, 0] / tau
+            gains = log_z + task.c * self.world.sum(energy(self.n_chunks, r))[:, 0] / tau
             for t in (gains < math.log(self.n)).nonzero()[0]:  # r is as likely to be noise alone
                 x[t], off[t], loads[t] = 0, 1, 0.0
                 if self.learn_noise:
@@ -175,12 +176,14 @@ class Iteration:
     def _prior(self) -> Any:
         task, unit, scale = self.task, self.unit, None
         if task.norms is not None:
-            typical = np.sqrt(np.mean(task.norms**2))
-            unit = unit / typical
-            scale = task.norms / typical if task.prior_on_x and np.ptp(task.norms) > 1e-6 * typical else None
+            mean, square = self.world.sum(np.array([task.norms.sum(), task.norms @ task.norms])) / self.n
+            unit = unit / np.sqrt(square)
+            scale = (
+                task.norms / np.sqrt(square) if task.prior_on_x and mean**2 < (1 - 1e-12) * square else None
+            )
         if not isinstance(task.prior, BernoulliGaussian | GaussianMixture):
-            return CustomPrior.start(task.prior, task.chunks, unit, scale)
-        family = Family(task.prior, task.chunks, task.c == 1, scale, task.nonnegative, task.shared_support)
+            return CustomPrior.start(task.prior, task.chunks, self.world, unit, scale)
+        family = Family(task, scale)
         return Mixture.start(family, unit, self.m / self.n)
 
 

@@ -8,6 +8,7 @@ from fastamp.kernels.layout import chunked
 from fastamp.kernels.vector import combine, energy
 from fastamp.operators.base import Array, Operator
 from fastamp.solver.linear import Linear
+from fastamp.solver.world import World
 
 _MOST_STEPS = 400
 
@@ -23,8 +24,8 @@ class Krylov:
 
     damping, tolerance = 0.8, 1.0
 
-    def __init__(self, A: Operator) -> None:
-        self.shape = m, _ = A.shape
+    def __init__(self, A: Operator, shape: tuple[int, int], world: World) -> None:
+        self.shape, self.world, m = shape, world, shape[0]
         # A probe's error falls as 1 / sqrt(M), so a large matrix needs only one.
         probes = [_lanczos(A, seed) for seed in range(np.clip(2**13 // m, 1, 16))]
         self.d, weights = np.concatenate(probes, axis=1)
@@ -34,7 +35,7 @@ class Krylov:
         self, A: Operator, z: Array, psi: np.ndarray, v: np.ndarray, learn: bool, out: Array, memory: Any
     ) -> Linear:
         (m, n), d, counts = self.shape, self.d, self.counts
-        rows, columns = chunked(0, m), chunked(0, n)
+        rows, columns = chunked(0, m), chunked(0, A.shape[1])
         residual = energy(rows, z) / m
         ratio = np.maximum(psi / v, 1e3 * np.finfo(z.dtype).eps * d.max())  # keeps the system definite
         k = 1 / (ratio + d)
@@ -43,7 +44,8 @@ class Krylov:
         tolerance = 1e-3 * n * share * (1 - share) * residual / (ratio + counts @ d / m)
         solution, _ = memory = _conjugate_gradients(A, z, ratio, tolerance, memory, out)
 
-        u_energy, m_energy = energy(columns, A.backward(solution, out)), energy(rows, solution)
+        u_energy = self.world.sum(energy(columns, A.backward(solution, out)))
+        m_energy = energy(rows, solution)
         reached = (k @ (counts * d))[:, None]
         v = u_energy / reached
         if learn:

@@ -12,6 +12,7 @@ from fastamp.kernels.layout import chunked
 from fastamp.kernels.vector import energy
 from fastamp.operators.base import Array, Operator, filled
 from fastamp.operators.dense import Dense
+from fastamp.solver.world import World
 
 
 class Linear(NamedTuple):
@@ -117,18 +118,19 @@ class Spectral:
         return Linear(np.ones_like(v), tau, psi, v, total / m, fit[:, None])
 
 
-def factorise(A: Operator) -> Spectral:
+def factorise(A: Operator, shape: tuple[int, int], world: World) -> Spectral:
     """From the smaller Gram matrix, which is built a block of columns at a time, in double precision."""
     (m, n), wide = A.shape, np.result_type(A.dtype, float)
-    blocks = np.array_split(np.arange(n), -(-n // max(2**22 // m, 1)))
-    gram = np.zeros((min(m, n),) * 2, wide)
-    for index in blocks:
+    blocks = np.array_split(np.arange(n), n // max(2**22 // m, 1) + 1)
+    left = m <= n or world.size > 1  # A^H A would mix the columns of different ranks
+    gram = np.zeros((m, m) if left else (n, n), wide)
+    for index in filter(len, blocks):
         columns = A.columns(index).astype(wide, copy=False)
-        if m <= n:
+        if left:
             gram += columns.T @ columns.conj()
         else:
             gram[:, index] = A.backward(columns).T
-    d, vectors = np.linalg.eigh(gram)
-    real = d > d[-1] * (30 * np.finfo(wide if m <= n else A.dtype).eps)  # the rest are rounding errors
+    d, vectors = np.linalg.eigh(world.sum(gram))
+    real = d > d[-1] * (30 * np.finfo(wide if left else A.dtype).eps)  # the rest are rounding errors
     basis = Dense(np.ascontiguousarray(vectors[:, real]))
-    return Spectral(A.shape, d[real], *((basis, None) if m <= n else (None, basis)))
+    return Spectral(shape, d[real], *((basis, None) if left else (None, basis)))

@@ -20,12 +20,12 @@ from fastamp.kernels.layout import (
     VAR,
     WEIGHT,
     X_VAR,
-    Chunks,
 )
 from fastamp.operators.base import Array
 from fastamp.priors import BernoulliGaussian, GaussianMixture, unchecked
 from fastamp.solver.selection import select
 from fastamp.solver.shapes import lasso_threshold, shapes
+from fastamp.solver.task import Task
 
 _BITS = {"rate": FREE_RATE, "weights": FREE_WEIGHTS, "means": FREE_MEANS, "vars": FREE_VARS}
 
@@ -33,13 +33,13 @@ _BITS = {"rate": FREE_RATE, "weights": FREE_WEIGHTS, "means": FREE_MEANS, "vars"
 class Family:
     """What all the problems of a batch share. `scale` stretches each coefficient's prior."""
 
-    def __init__(
-        self, prior: Any, chunks: Chunks, complex_: bool, scale: Any, cut: bool, shared: bool
-    ) -> None:
-        self.prior, self.chunks, self.scale, self.cut, self.shared = prior, chunks, scale, cut, shared
+    def __init__(self, task: Task, scale: np.ndarray | None) -> None:
+        self.prior = prior = task.prior
+        self.chunks, self.world, self.scale = task.chunks, task.A.world, scale
+        self.cut, self.shared = task.nonnegative, task.shared_support
         self.given = sum(bit for name, bit in _BITS.items() if getattr(prior, name) is not None)
         count, alike = getattr(prior, "components", 1), len(set(prior.means or ())) == 1
-        self.shapes = shapes(count, self.given, alike, complex_, cut)
+        self.shapes = shapes(count, self.given, alike, task.c == 1, self.cut)
         self.contested = len(self.shapes.rules) > 1
 
 
@@ -90,7 +90,7 @@ class Mixture(NamedTuple):
                 theta[rows], rules[rows] = select(family, rows, r, tau, theta[rows], rules[rows], bias)
                 due[rows] = 0.1 * level[rows]
             due = due * 1.7  # so a contest comes after five iterations, or sooner if tau falls fast
-        sums = denoise(family.chunks, r, tau, theta, x, family.scale, bias, family.cut)
+        sums = family.world.sum(denoise(family.chunks, r, tau, theta, x, family.scale, bias, family.cut))
         maximise(theta := theta.copy(), sums, tau, rules)
         return sums[:, :, 0, X_VAR], sums[:, :, 0, CHANGE], Mixture(family, unit, theta, rules, due, bias)
 
@@ -101,7 +101,7 @@ class Mixture(NamedTuple):
         sums = denoise(
             family.chunks, r, self._per_group(tau), self.theta, x, family.scale, self.bias, family.cut, detail
         )
-        return x, detail[0], detail[1], sums[:, :, 0, LOG_Z].sum(1)
+        return x, detail[0], detail[1], family.world.sum(sums[:, :, 0, LOG_Z].sum(1))
 
     @property
     def may_be_empty(self) -> bool:

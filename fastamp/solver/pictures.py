@@ -21,7 +21,13 @@ _MOST_GROUPS = 64  # each costs a few products and a vector of M values
 def suits(task: Task) -> bool:
     """Whether the groups are a wavelet's subbands, or like them in their sizes and in how A sees them."""
     sizes = task.chunks.sizes
-    if task.A.explicit or task.channel is not None or task.nonnegative or task.shared_support:
+    if (
+        task.A.world.size > 1
+        or task.A.explicit
+        or task.channel is not None
+        or task.nonnegative
+        or task.shared_support
+    ):
         return False
     if len(sizes) > _MOST_GROUPS or not isinstance(task.prior, BernoulliGaussian | GaussianMixture):
         return False

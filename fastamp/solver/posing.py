@@ -1,6 +1,6 @@
 """From the user's arguments to a task, and from its answers back to a result."""
 
-__lazy_modules__ = ["fastamp.operators.algebra", "fastamp.operators.restricted"]
+__lazy_modules__ = ["fastamp.operators.algebra", "fastamp.operators.restricted", "fastamp.solver.sharded"]
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,13 +8,16 @@ from typing import Any
 import numpy as np
 
 from fastamp import checks
+from fastamp.kernels.layout import Chunks, chunked
 from fastamp.operators.algebra import RealPart
 from fastamp.operators.base import Array
 from fastamp.operators.dense import Dense
 from fastamp.operators.restricted import Restricted
 from fastamp.result import Result
 from fastamp.solver.prepared import Prepared
+from fastamp.solver.sharded import Sharded, ShardedChunks, require_agreement
 from fastamp.solver.task import Answer
+from fastamp.solver.world import ALONE, World
 
 
 @dataclass
@@ -30,6 +33,11 @@ class Posed:
     kept: np.ndarray | None = None  # the user's coefficient behind each column
     group_of: np.ndarray | None = None  # of each of the user's coefficients, if some are left out
     noise_factor: float = 1.0  # the user's noise variance over ours
+
+    @property
+    def chunks(self) -> Chunks:
+        world = self.A.world
+        return chunked(*self.offsets) if world.size == 1 else ShardedChunks(self.offsets, world)
 
     def restore(self, values: Array, fill: Any = 0) -> Array:
         """A vector or block over our columns, as one over the user's."""
@@ -83,13 +91,17 @@ class Posed:
         return x, x_var, support_prob
 
 
-def pose(A: Any, y: Any, weights: Any = None, groups: Any = None, real: bool = False) -> Posed:
+def pose(
+    A: Any, y: Any, weights: Any = None, groups: Any = None, real: bool = False, world: World = ALONE
+) -> Posed:
     y = checks.numeric(y, "y")
     if y.ndim not in (1, 2):
         raise ValueError(
             f"y must be a vector, or a matrix with one column per problem, but has shape {y.shape}"
         )
-    A = Prepared.of(A, batch=y.size > len(y))
+    if world.size > 1 and isinstance(A, np.ndarray) and A.shape[1:] == (0,):  # a rank with no columns
+        A = Prepared(Dense(A.astype(np.float32)))
+    A = Prepared.of(A, batch=y.size > len(y) or world.size > 1)
     (m, n), operator, batch = A.shape, A.operator, y.ndim == 2
     if len(y) != m:
         hint = "; a batch has one problem per column, so transpose y" if batch and y.shape[1] == m else ""
@@ -98,8 +110,9 @@ def pose(A: Any, y: Any, weights: Any = None, groups: Any = None, real: bool = F
     dtype = np.result_type(
         y, operator.dtype if A.explicit else np.complex64 if operator.dtype.kind == "c" else np.float32
     )
+    dtype = np.result_type(*world.gather(dtype))
     y = np.ascontiguousarray(y.T if batch else y[None], dtype)
-    offsets, labels, order = _groups(groups, operator, n)
+    offsets, labels, order = _groups(groups, operator, n, world)
     posed = Posed(A, y, batch, n, offsets, labels, order)
 
     rows = roots = None
@@ -109,8 +122,11 @@ def pose(A: Any, y: Any, weights: Any = None, groups: Any = None, real: bool = F
         _restrict(posed, rows, roots, order)
     if dtype.kind == "c" and (real or operator.real_domain):
         _stack_parts(posed)
-    if posed.A.explicit:
-        _drop_zeros(posed)
+    if all(world.gather(posed.A.explicit)):
+        _drop_zeros(posed, world)
+    if world.size > 1:
+        posed.A = Sharded(posed.A, world)
+        require_agreement(world, y=posed.y)
     if not posed.A.frobenius_sq:
         raise ValueError("A is all zero, so y says nothing about x")
     return posed
@@ -139,12 +155,14 @@ def _stack_parts(posed: Posed) -> None:
     posed.noise_factor = 2.0
 
 
-def _drop_zeros(posed: Posed) -> None:
+def _drop_zeros(posed: Posed, world: World) -> None:
     """Zero rows would bias the noise estimate, and zero columns the count of unknowns."""
     _, energies, live_rows = posed.A.survey
+    if world.size > 1:
+        live_rows = np.any(world.gather(live_rows), axis=0)
     rows = None if live_rows is None or live_rows.all() else np.flatnonzero(live_rows)
     columns = None if energies.all() else np.flatnonzero(energies)
-    if (rows is None and columns is None) or not energies.any():
+    if (rows is None and columns is None) or (rows is not None and not len(rows)):
         return
     _restrict(posed, rows, None, columns)
     if columns is not None:
@@ -155,11 +173,11 @@ def _drop_zeros(posed: Posed) -> None:
 
 
 def _groups(
-    groups: Any, operator: Any, n: int
+    groups: Any, operator: Any, n: int, world: World
 ) -> tuple[tuple[int, ...], list[Any] | None, np.ndarray | None]:
     """The groups' offsets and labels, and the order that makes each group a run, unless each is one."""
     if groups is None:
-        offsets = operator.subbands()
+        offsets = operator.subbands() if world.size == 1 else None
         if offsets is None or len(offsets) == 2:
             return (0, n), None, None
         return tuple(map(int, offsets)), list(range(len(offsets) - 1)), None
@@ -169,9 +187,11 @@ def _groups(
     if groups.dtype.kind == "f":
         checks.require_finite(groups, "groups")
     try:
-        labels, member, counts = np.unique(groups, return_inverse=True, return_counts=True)
+        labels = np.unique(np.concatenate(world.gather(np.unique(groups))))
     except TypeError as error:
         raise TypeError(f"groups must hold labels of one type: {error}") from None
+    member = np.searchsorted(labels, groups)
+    counts = np.bincount(member, minlength=len(labels))
     order = None if (np.diff(member) >= 0).all() else np.argsort(member, kind="stable")
     return (0, *counts.cumsum().tolist()), labels.tolist(), order
 

@@ -20,6 +20,7 @@ from fastamp.operators.narrow import SMALL, Survey, read, swept
 from fastamp.operators.restricted import Balanced
 from fastamp.solver.krylov import Krylov, random_signs
 from fastamp.solver.linear import LinearStep, Orthogonal, Spectral, factorise
+from fastamp.solver.world import ALONE
 
 _SINGLE_ROUNDING = 4e-7**2  # of a float32 product, with the kernels around it
 _LARGEST_FACTOR = 8192  # the side of a Gram matrix; its eigenvectors then take 1 GB or less
@@ -28,9 +29,13 @@ _LARGEST_FACTOR = 8192  # the side of a Gram matrix; its eigenvectors then take 
 class Prepared:
     """A matrix together with its norms, its narrow copy and its factorisation. See `fastamp.prepare`."""
 
+    world = ALONE
+    own = slice(None)  # the columns that this process holds
+
     def __init__(self, operator: Operator, explicit: bool | None = None, batch: bool = False) -> None:
         self.operator, self.shape = operator, operator.shape
         self.explicit = hasattr(operator, "matrix") if explicit is None else explicit
+        self.entries = getattr(getattr(operator, "matrix", None), "size", 0)  # that are stored
         self.eps = float(np.finfo(operator.dtype).eps)  # the relative error of a product
         self._batch = batch  # only says which narrow copy to make while the matrix is first read
         self._copies: dict[bool, Operator | None] = {}
@@ -123,8 +128,9 @@ class Prepared:
         norms = np.sqrt(np.maximum(energies, 1e-30 * energies.max()))
         total = n if mix else float((self.survey.energies / norms**2).sum())
         balanced = Prepared(
-            Balanced(self.operator, float(shrink) if mix else 1.0, norms, total), self.explicit
+            Balanced(self.operator, float(shrink) if mix else 1.0, norms[self.own], total), self.explicit
         )
+        balanced.shape, balanced.world, balanced.entries = self.shape, self.world, self.entries
         balanced.eps = self.eps / float(shrink)
         return balanced, unequal
 
@@ -153,13 +159,11 @@ class Prepared:
     @property
     def factorisable(self) -> bool:
         """Whether a factorisation costs less than the thousand or so products of conjugate gradients."""
-        small, large = sorted(self.shape)
-        root = getattr(self.operator, "A", self.operator)
-        entries = getattr(getattr(root, "matrix", None), "size", 0)
+        small, large = sorted(self.shape) if self.world.size == 1 else self.shape
         return (
             self.explicit
             and small <= _LARGEST_FACTOR
-            and small**2 * (large + 10 * small) <= 2e4 * entries + 2e10
+            and small**2 * (large + 10 * small) <= 2e4 * self.entries + 2e10
         )
 
     @cached_property
@@ -170,7 +174,7 @@ class Prepared:
             if d.max() - d.min() <= 1e-6 * d.max():
                 return Orthogonal(self.shape, float(d.mean()))
             return Spectral(self.shape, d, gram.basis, None)
-        return factorise(self.operator) if self.factorisable else Krylov(self.operator)
+        return (factorise if self.factorisable else Krylov)(self.operator, self.shape, self.world)
 
 
 _PROBES = 32

@@ -12,6 +12,7 @@ from fastamp.kernels.threads import parallel
 from fastamp.operators.base import Array
 
 _STEPS = 20
+_SAMPLED_RANKS = 32
 _LOYALTY = 1.0  # nats by which the present prior must be beaten, so that near ties do not keep x moving
 _TABLE_ROWS = 64  # mixtures fitted at a time, so that their tables stay in cache
 
@@ -29,9 +30,10 @@ def select(
     step = max(_TABLE_ROWS // rules.shape[1], 1)
     for part in (slice(start, start + step) for start in range(0, len(rows), step)):
         if family.scale is None and bias is None:
-            points = histogram(family.chunks.coarse, rows[part], r, tau), None, None
+            points = [family.world.sum(histogram(family.chunks.coarse, rows[part], r, tau)), None, None]
         else:
-            points = _sample(family, rows[part], r, bias)
+            samples = family.world.gather(_sample(family, rows[part], r, bias))[:_SAMPLED_RANKS]
+            points = [None if a[0] is None else np.concatenate(a, axis=2) for a in zip(*samples, strict=True)]
         present, noise = theta[part].reshape(-1, *theta.shape[2:]), tau[rows[part]].ravel()
         entries = np.zeros((len(present), len(family.shapes.rules) + 1, *present.shape[1:]))
         entries[:, 0] = present
@@ -58,7 +60,8 @@ def _sample(family: Any, rows: np.ndarray, r: Array, bias: Array | None) -> tupl
     """Single values in place of bins, since each has its own scale or bias. Of a long group it takes the
     largest, and evenly spaced others that count for the rest."""
     groups = list(pairwise(family.chunks.offsets))
-    width = min(max(stop - start for start, stop in groups), MAX_POINTS)
+    most = MAX_POINTS // min(family.world.size, _SAMPLED_RANKS) & ~1
+    width = min(max(stop - start for start, stop in groups), most)
     table, place = (
         np.zeros((len(rows), len(groups), width, 4)),
         np.zeros((len(rows), len(groups), width), int),

@@ -81,7 +81,7 @@ class Answer:
 
 def nothing(task: Task, t: int, method: str) -> Answer:
     """The answer to y = 0."""
-    x = np.zeros_like(task.y, shape=task.A.shape[1])
+    x = np.zeros_like(task.y, shape=task.A.operator.shape[1])
     noise_var = 0.0 if task.noise_var is None else float(task.noise_var[t, 0])
     arrays, priors = (x, x.real.copy(), x.real.copy()), [task.prior] * len(task.chunks.sizes)
     return Answer(

@@ -65,7 +65,7 @@ class VAMP(Iteration):
             return None
         c, tau, v = self.task.c, self.message.tau[rows], self.linear.v[rows]
         gap = combine(self.n_chunks, self.one, self.spare, -self.one, self.r2, start=self.message.r)[rows]
-        overlap = gap / (tau + v) + self.n * np.log1p(v / tau)
+        overlap = self.world.sum(gap) / (tau + v) + self.n * np.log1p(v / tau)
         return log_z + c * (overlap - self.linear.fit[rows] - self.m * np.log(np.pi / c))[:, 0]
 
     def _through_channel(self, r: Any, v: np.ndarray, memory: Any) -> tuple[Any, ...]:

@@ -62,7 +62,7 @@ def watching(
         yield None
         return
     caller_errors = np.geterr()
-    with tqdm(disable=not progress, leave=False, unit=" iterations") as bar:
+    with tqdm(disable=not progress or posed.A.world.rank > 0, leave=False, unit=" iterations") as bar:
 
         def monitor(method: str, count: int, columns: Any, x: Any, residual: Any, noise: Any) -> bool:
             bar.set_postfix_str(f"{method}, residual {10 * np.log10(residual.max()):.1f} dB", refresh=False)
@@ -71,11 +71,8 @@ def watching(
                 return False
             pick = slice(None) if posed.batch else 0
             scalars = residual[pick], noise[pick] * posed.noise_factor
+            step = Step(method, count, *scalars, columns, x and (lambda: posed.restore(x())[pick].T))
             with np.errstate(**caller_errors):
-                return bool(
-                    callback(
-                        Step(method, count, *scalars, columns, x and (lambda: posed.restore(x())[pick].T))
-                    )
-                )
+                return any(posed.A.world.gather(bool(callback(step))))
 
         yield monitor
