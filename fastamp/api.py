@@ -1,6 +1,6 @@
 """The calls that users make."""
 
-__lazy_modules__ = ["fastamp.solver.pictures", "fastamp.solver.watching"]
+__lazy_modules__ = ["fastamp.solver.pictures", "fastamp.solver.sharded", "fastamp.solver.watching"]
 
 import warnings
 from collections.abc import Callable

@@ -145,8 +145,9 @@ def _recover(args: argparse.Namespace) -> int:
 
 def _gathered(result: Result, world: World) -> Result:
     """The whole of x, for the output file. The solve itself never assembles it."""
-    names = ("x", "x_var", "support_prob")
-    return replace(result, **{name: np.concatenate(world.gather(getattr(result, name))) for name in names})
+    parts = world.gather((result.x, result.x_var, result.support_prob))
+    x, x_var, support_prob = map(np.concatenate, zip(*parts, strict=True))
+    return replace(result, x=x, x_var=x_var, support_prob=support_prob)
 
 
 def _demo(args: argparse.Namespace) -> int:

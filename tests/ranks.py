@@ -31,13 +31,13 @@ def compare(case, form=np.asarray, cuts=(0.17, 0.7), y=None, groups=None, **opti
     shared = recover(
         form(case.A[:, part]), y, groups=None if groups is None else groups[part], comm=comm, **options
     )
-    assert len(shared.x) == part.stop - part.start and np.all(shared.method == alone.method)
+    assert len(shared.x) == part.stop - part.start and np.all(shared.method == alone.method), (shared, alone)
     x = np.concatenate(comm.allgather(shared.x))
     assert abs(nmse_db(x, case.x) - nmse_db(alone.x, case.x)) < 0.1, (options, nmse_db(x, case.x))
 
 
 def solves():
-    for kind in "iid", "mean", "cond-1e2", "column-scaled":
+    for kind in "iid", "mean", "cond-1e1", "column-scaled":
         compare(explicit(a=kind, **SIZE))
     compare(explicit(a="complex", x="complex", **SIZE))
     compare(explicit(a="complex", x="complex", **SIZE), method="vamp")

@@ -71,7 +71,7 @@ def run(it: Iteration) -> list[Answer]:
     return answers
 
 
-def _history(steps: list[tuple[np.ndarray, ...]], total: int) -> tuple[np.ndarray, list[int]]:
+def _history(steps: list[Any], total: int) -> tuple[np.ndarray, list[int]]:
     """The (T, iterations, 2) residuals and noise variances, and how many of them each problem has."""
     rows, *values = zip(*steps, strict=True)
     if len(rows[-1]) == total:

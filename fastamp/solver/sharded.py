@@ -82,8 +82,6 @@ def _digest(value: Any) -> str:
     if isinstance(value, np.ndarray):
         return f"{value.shape} {value.dtype} {hashlib.sha256(value.tobytes()).hexdigest()}"
     # The repr of a user's own object may hold its address, and ours round their values.
-    return (
-        f"{type(value)} {vars(value) if type(value).__module__.startswith('fastamp') else ''}"
-        if hasattr(value, "__dict__")
-        else repr(value)
-    )
+    if hasattr(value, "__dict__"):
+        return f"{type(value)} {vars(value) if type(value).__module__.startswith('fastamp') else ''}"
+    return repr(value)
