@@ -48,11 +48,13 @@ class Contextual(NamedTuple):
 
 
 def _fitted(mixture: Mixture, r: Array, tau: np.ndarray) -> Mixture:
-    """A start at each subband's power. The first is a small copy of the picture, so it also has a mean."""
+    """A start at each subband's power. The first is a small copy of the picture, so it gets a
+    Gaussian about its mean and a narrow one for a dark background.
+    """
     sizes, theta, rules = mixture.family.chunks.sizes, mixture.theta.copy(), mixture.rules.copy()
     power, mean = energy(mixture.family.chunks, r) / sizes, r[0, : sizes[0]].mean()
     power[0, 0] -= abs(mean) ** 2
-    theta[0, 0, :, WEIGHT], theta[0, 0, 1:, VAR] = (0.1, 0.1, 0.4, 0.4), (0.1, 0.3, 2)
+    theta[0, 0, :, WEIGHT], theta[0, 0, 1:, VAR] = (0.1, 0.2, 0.7, 0), (0.1, 1, 1)
     theta[0, 0, 2:, MEAN_RE], theta[0, 0, 2:, MEAN_IM] = mean.real, mean.imag
     theta[..., VAR] *= np.maximum(power - tau, 0.1 * tau)[:, :, None]
     rules[0, 0] |= FREE_MEANS

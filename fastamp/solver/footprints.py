@@ -41,13 +41,15 @@ class Footprints:
         return bool((np.mean(power**2, axis=1) < 4 * power.mean(1) ** 2).all())
 
     @cached_property
-    def profile(self) -> np.ndarray:
-        """S[b, j], the energy of row j within group b, over norm^2. Repeated rows add up.
+    def profile(self) -> tuple[np.ndarray, bool]:
+        """S[b, j], the energy of row j within group b, over norm^2, and whether it is exact.
 
         A shift of a wavelet only turns its Fourier coefficients, so one column then stands for its subband.
+        Repeated rows add up.
         """
         S = self._atoms(np.arange(len(self.sizes)), 0.6143)
-        if (abs(S[self.extremes] - self._sample).sum(1) <= 0.1 * self._sample.sum(1)).all():
+        exact = bool((abs(S[self.extremes] - self._sample).sum(1) <= 0.1 * self._sample.sum(1)).all())
+        if exact:
             S *= self.sizes[:, None].astype(S.dtype)
         else:
             for b, (start, size) in enumerate(zip(self.offsets, self.sizes.tolist(), strict=False)):
@@ -56,7 +58,7 @@ class Footprints:
                 S[b] = self._power(probes).mean(0)
         if self.repeats is not None:
             S *= (1 / np.maximum(self.repeats.share**2, 1e-6)).astype(S.dtype)
-        return S
+        return S, exact
 
     @cached_property
     def repeats(self) -> Repeats | None:
@@ -65,6 +67,7 @@ class Footprints:
             return None
         echo = self.A.forward(np.random.default_rng(0).random((3, self.A.shape[1])) - 0.5) / self.norm
         length = np.copysign(np.sqrt(np.einsum("ij,ij->j", echo, echo)), echo[2])
+        length[length == 0] = 1e-100
         first, second = echo[:2] / length
         order = first.argsort()
         same = (np.diff(first[order]) < 1e-9) & (abs(np.diff(second[order])) < 1e-9)
@@ -72,7 +75,7 @@ class Footprints:
             return None
         label = np.empty_like(order)
         label[order] = np.append(0, np.cumsum(~same))
-        return Repeats(label, np.nan_to_num(length / np.sqrt(np.bincount(label, length**2))[label], nan=1))
+        return Repeats(label, length / np.sqrt(np.bincount(label, length**2))[label])
 
     def _atoms(self, groups: np.ndarray, place: float) -> Any:
         power = []

@@ -16,7 +16,10 @@ from fastamp.solver.vamp import VAMP
 
 _PILOT_STEPS = 2
 _FIRST_CAP, _LAST_CAP = 0.85, 0.98  # on alpha, since a v far above tau makes the linear system stiff
-_FAINT = 0.03  # a signal-to-noise ratio below which a subband's r says too little to learn its tails from
+# Aliasing is not independent of the picture, as the theory has it, and can pass for detail. This power raises
+# alpha, which keeps the iteration from growing sure of such detail.
+_CAUTION = 0.85
+_FAINT = 0.01  # a signal-to-noise ratio below which a subband's r says too little to learn its tails from
 
 
 class Picture(Iteration):
@@ -106,7 +109,7 @@ class Coloured(Picture):
         x_var, _, self.prior = self.prior.denoise(r, tau, self.x)
 
         self.cap += (_LAST_CAP - self.cap) / 4
-        alpha = np.clip(x_var / (sizes * tau), 1e-6, self.cap)
+        alpha = np.clip((x_var / (sizes * tau)) ** _CAUTION, 1e-6, self.cap)
         v = np.where(alpha < self.cap, v * surprise**seen, v)
         trust = 1 / (1 + (_FAINT * tau / (v + energy(groups, r2) / sizes)) ** 2)
         # The linear step amplifies errors that line up with A's rows by 1 / seen, so this step is stable.

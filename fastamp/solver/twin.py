@@ -15,7 +15,6 @@ from fastamp.solver.footprints import Footprints
 from fastamp.solver.krylov import random_signs
 
 _MOST_STEPS = 200
-_TOLERANCE = 0.03  # the share of the estimate's error that may be due to stopping early
 _CONDITION = 1e5  # the most by which V may outweigh psi
 
 
@@ -36,7 +35,9 @@ class Twin:
 
     def __init__(self, A: Operator, y: Array, groups: Chunks, footprints: Footprints) -> None:
         self.A, self.groups, self.rows = A, groups, chunked(0, y.shape[1])
-        self.S, self.column = footprints.profile, footprints.norm**2
+        (self.S, exact), self.column = footprints.profile, footprints.norm**2
+        # The last moves, as a share of the error. With a poor preconditioner, more is left behind them.
+        self.tolerance = 0.03 if exact else 0.005
         self.strength = self.column * self.S.sum(1) / groups.sizes  # the mean |column|^2 of each group
         self.errors = random_signs(1, groups.size, y.dtype, seed=1)
         self.y = np.concatenate([y, random_signs(1, y.shape[1], y.dtype, seed=2)])
@@ -112,6 +113,6 @@ class Twin:
             before, power = power, dot(z, np.multiply(k, z, out=image))
             moves.append(length**2 * size)
             unsolved = np.maximum(3 * power / (psi * rows.size), sum(moves[-1 - step // 3 :]) / self.error)
-            if not (unsolved > _TOLERANCE).any():
+            if not (unsolved > self.tolerance).any():
                 break
             combine(rows, np.nan_to_num(power / before), direction, one, image)
