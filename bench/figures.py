@@ -22,11 +22,11 @@ def run_page(name):
     return names
 
 
-def save(figure, name):
+def save(figure, name, mode="P"):
     path = DOCS / "figures" / f"{name}.png"
     path.parent.mkdir(exist_ok=True)
     figure.savefig(path, dpi=100)
-    Image.open(path).convert("RGB").quantize(128, dither=Image.Dither.NONE).save(path, optimize=True)
+    Image.open(path).convert(mode).save(path, optimize=True)
 
 
 def gallery(pictures, name):
@@ -35,7 +35,7 @@ def gallery(pictures, name):
         ax.imshow(image, cmap="gray", vmin=0, vmax=255)
         ax.set_title(title, fontsize=10)
         ax.axis("off")
-    save(figure, name)
+    save(figure, name, mode="L")
 
 
 def headline():
