@@ -1,4 +1,4 @@
-"""Time `fastamp.lasso` beside scikit-learn and skglm.
+"""Time `fastamp.lasso` beside scikit-learn and skglm, on real dense cases.
 
     python bench/lasso_speed.py [CASE ...]
 

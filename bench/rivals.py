@@ -83,7 +83,7 @@ def sbl(case):
     return _with_best_noise(partial(plain_sbl.sbl, tol=3e-3), case)
 
 
-@solver("BCS", largest_matrix=2**12)
+@solver("BCS", largest_matrix=2**11)
 def bcs(case):
     return _with_best_noise(partial(plain_sbl.bcs, tol=0.1), case)
 

@@ -84,10 +84,11 @@ def problem(job, seed):
 def trial(job, seed=None):
     case, solve = problem(job, job.seed if seed is None else seed), SOLVERS[job.solver].solve
     seconds, found = _timed(lambda: solve(case))
-    run = found if callable(found) else lambda: solve(case)
-    if callable(found):
+    tuned = callable(found)
+    run = found if tuned else lambda: solve(case)
+    if tuned:
         seconds, found = _timed(run)
-    if job.figure == "size":  # the first call may have loaded or compiled code
+    if job.figure == "size" and (seconds < 0.5 or not tuned):  # a first call may have compiled code
         seconds = min(_timed(run)[0] for _ in range(3 if seconds < 0.1 else 1))
     error = nmse_db(getattr(found, "x", found), case.x)
     return {"error": error, "seconds": seconds, "iterations": getattr(found, "n_iter", np.nan)}
