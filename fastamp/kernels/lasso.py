@@ -72,36 +72,46 @@ def descend(
     alpha: np.ndarray,
     aim: np.ndarray,
     passes: int,
+    orders: np.ndarray,
     x: np.ndarray,
     u: np.ndarray,
     violation: np.ndarray,
+    last_x: np.ndarray,
+    last_u: np.ndarray,
 ) -> None:
-    """Cyclic coordinate descent on the problems whose violation of optimality is above their aim.
+    """Coordinate descent on the problems whose violation of optimality is above their aim.
 
     The columns are stored as in SciPy's CSC, with no `rows` if they are dense. u is y - A x. Most passes
-    visit only the non-zeros, but the one that ends a problem visits every column.
+    visit only the non-zeros, but the one that ends a problem visits every column. They take the `orders` in
+    turn. With more than one they have Nesterov's momentum, which restarts when a pass turns against it.
     """
+    shuffled = len(orders) > 1
     for t in range(first, last):
-        whole = True
+        whole, streak = True, 0
         for count in range(passes if violation[t] > aim[t] else 0):
-            worst = 0.0
+            worst, agreement, momentum = 0.0, 0.0, (streak - 1) / (streak + 2) if streak else 0.0
             for j in range(len(energies)):
+                x[t, j], last_x[t, j] = x[t, j] + times(momentum, x[t, j] - last_x[t, j]), x[t, j]
+            for i in range(u.shape[1]):
+                u[t, i], last_u[t, i] = u[t, i] + times(momentum, u[t, i] - last_u[t, i]), u[t, i]
+            for j in orders[count % len(orders)]:
                 if x[t, j] == 0 and not whole:
                     continue
                 start, stop, gradient = np.uintp(starts[j]), np.uintp(starts[j + 1]), x.dtype.type(0)
                 for k in range(start, stop):
-                    i = np.uintp(k) - start if rows is None else np.uintp(rows[k])
-                    gradient += entries[k].conjugate() * u[t, i]
-                length = (_RELAXATION if count > 1 else 1.0) / energies[j]
+                    at = np.uintp(k) - start if rows is None else np.uintp(rows[k])
+                    gradient += entries[k].conjugate() * u[t, at]
+                length = (1.0 if shuffled or count < 2 else _RELAXATION) / energies[j]
                 new = soft(x[t, j] + times(length, gradient), length * alpha[t])
                 change, x[t, j] = new - x[t, j], new
                 if change != 0:
                     for k in range(start, stop):
-                        i = np.uintp(k) - start if rows is None else np.uintp(rows[k])
-                        u[t, i] -= change * entries[k]
+                        at = np.uintp(k) - start if rows is None else np.uintp(rows[k])
+                        u[t, at] -= change * entries[k]
+                agreement += energies[j] * (change.conjugate() * (new - last_x[t, j])).real
                 size = math.sqrt(abs2(change)) / length
                 worst = size if size > worst else worst
-            violation[t] = worst
+            violation[t], streak = worst, streak + 1 if shuffled and agreement > 0 else 0
             if whole and worst <= aim[t]:
                 break
             whole = worst <= aim[t] or count % 8 == 3

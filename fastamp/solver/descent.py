@@ -69,11 +69,15 @@ class WorkingSet:
         """Improve x and its residual u in place. Returns which reached their aim, and their steps."""
         part, fixed = x.take(self.index, 1), (*self.columns, self.energies[self.index], alpha)
         violation, going, steps = np.full(len(x), np.inf), np.ones(len(x), bool), np.zeros(len(x), int)
+        orders = np.arange(len(self.index))[None]
+        last = part.copy(), u.copy()
         for step in range(most):
+            if step == 1:  # shuffled passes cost more, but cope far better with correlated columns
+                orders = np.random.default_rng(0).permuted(orders.repeat(8, axis=0), axis=1)
             # Slow progress shows a flat direction, in which the same violation leaves a larger error.
             aim = np.where(going, aim / (1 + 2 / step), aim) if step else aim
             work, limit = 10 * len(x) * self.columns[0].size, np.where(going, aim, np.inf)
-            parallel(descend, len(x), work, *fixed, limit, _PASSES, part, u, violation)
+            parallel(descend, len(x), work, *fixed, limit, _PASSES, orders, part, u, violation, *last)
             steps += going
             if step == 0:
                 first = violation.copy()
