@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastamp.device import cuda
 from fastamp.kernels.jit import lean_kernel, stack
 from fastamp.kernels.layout import (
     CHANGE,
@@ -155,6 +156,8 @@ def denoise(
     confines it to x >= 0. A (2, T, N) `detail` receives the posterior variance and the spike's probability,
     and switches on the sum of log Z, which leaves out c log(c / (pi tau)) per value.
     """
+    if not isinstance(r, np.ndarray):
+        return cuda().denoise(chunks, r, tau, theta, x, scale, bias, cut, detail)
     sums = np.zeros((len(r), len(chunks.spans), theta.shape[2], SUMS))
     if detail is None:
         detail = _NO_DETAIL[r.dtype.char]

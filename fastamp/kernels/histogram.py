@@ -6,6 +6,7 @@ energy, so even a cluster far narrower than a bin has the right mean and varianc
 
 import numpy as np
 
+from fastamp.device import cuda
 from fastamp.kernels.jit import inline, lean_kernel, stack
 from fastamp.kernels.layout import Chunks
 from fastamp.kernels.scalar import abs2
@@ -17,8 +18,13 @@ _BLOCK = 256
 
 
 @inline
+def bits_of(x: float) -> np.uint64:
+    return np.float64(x).view(np.uint64)
+
+
+@inline
 def bin_of(r: complex, precision: float, sectors: int) -> np.int64:
-    level = (np.float64(abs2(r) * precision + 2).view(np.uint64) >> np.uint64(50)) - np.uint64(4096)
+    level = (bits_of(abs2(r) * precision + 2) >> np.uint64(50)) - np.uint64(4096)
     sector = (r.real < 0) + 2 * (r.imag < 0) + 4 * (abs(r.real) < abs(r.imag))
     return np.int64(level if level < LEVELS else np.uint64(LEVELS - 1)) * sectors + (sector & (sectors - 1))
 
@@ -54,6 +60,8 @@ def _histogram(
 def histogram(chunks: Chunks, rows: np.ndarray, r: np.ndarray, tau: np.ndarray) -> np.ndarray:
     """For these rows of r, a (rows, G, bins, 4) table: counts, real and imaginary sums, and energies."""
     bins = LEVELS * (SECTORS if r.dtype.kind == "c" else 2)
+    if not isinstance(r, np.ndarray):
+        return cuda().histogram(chunks, rows, r, tau, bins)
     table = np.zeros((len(rows), len(chunks.spans), bins, 4))
     parallel(
         _histogram,

@@ -36,7 +36,8 @@ class Chunks:
             spans += [(group, *span) for span in pairwise(cuts)]
         self.spans, self.offsets = np.array(spans), offsets
         self._split = len(spans) > len(self.firsts)
-        self.sizes, self.size = np.diff(offsets), offsets[-1]
+        self.edges = np.array(offsets)
+        self.sizes, self.size = np.diff(self.edges), offsets[-1]
 
     @cached_property
     def coarse(self) -> "Chunks":

@@ -153,7 +153,7 @@ def component(
     exponent, m, nu = gaussian(r, tau, mu, phi, c)
     if cut is not None:
         deviation = math.sqrt(nu)
-        t = m.real / deviation if nu > ZERO else float32(40)
+        t = complex(m).real / deviation if nu > ZERO else float32(40)  # on a GPU a float has no `real`
         log_mass, mass, mean, var = positive_part(t)
         return exponent + log_mass, factor * mass, (deviation * mean if nu > ZERO else m), nu * var
     return exponent, factor, m, nu

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastamp.device import cuda
 from fastamp.kernels.jit import lean_kernel
 from fastamp.kernels.layout import Chunks
 from fastamp.kernels.threads import parallel
@@ -51,6 +52,8 @@ def combine(
     start: np.ndarray | None = None,
 ) -> np.ndarray:
     """u <- a u + b v, or a start + b v, with real (T, G) coefficients. Returns each group's new |u|^2."""
+    if not isinstance(u, np.ndarray):
+        return cuda().combine(chunks, a, u, b, v, start)
     spans, parts, source = chunks.spans, 1, u if start is None else start
     if u.dtype.kind == "c":
         real, parts = u.real.dtype, 2
@@ -62,6 +65,8 @@ def combine(
 
 def energy(chunks: Chunks, v: np.ndarray) -> np.ndarray:
     """Each group's |v|^2, as a (T, G) array. It is summed in float64, which float32 data cannot overflow."""
+    if not isinstance(v, np.ndarray):
+        return cuda().energy(chunks, v)
     v, parts = (v.view(v.real.dtype), 2) if v.dtype.kind == "c" else (v, 1)
     sums = np.empty((len(v), len(chunks.spans)))
     parallel(_energy, sums.size, v.size // 2, chunks.spans, parts, v, sums)
