@@ -4,15 +4,19 @@ from typing import Any
 
 import numpy as np
 
+from fastamp.device import adopted, on_gpu, to_host
 
-def numeric(value: Any, name: str, finite: bool = True) -> np.ndarray:
-    """`value` as a native array of single or double precision, copied only if its type demands it."""
+
+def numeric(value: Any, name: str, finite: bool = True, gpu: bool = False) -> np.ndarray:
+    """`value` as a native array of single or double precision, copied only if its type demands it. One that
+    is on a GPU is fetched, unless `gpu` lets it stay."""
+    value = adopted(value, name) if gpu else to_host(adopted(value, name))
     if hasattr(value, "mask") and isinstance(value, np.ma.MaskedArray):
         raise TypeError(
             f"{name} is a masked array, whose mask would be ignored: fill or drop the masked entries"
         )
     try:
-        array = value if isinstance(value, np.memmap) else np.asarray(value)
+        array = value if isinstance(value, np.memmap) or on_gpu(value) else np.asarray(value)
     except ValueError as error:
         raise ValueError(f"{name} is not a rectangular array: {error}") from None
     if array.dtype == object and all(
@@ -41,7 +45,7 @@ def require_finite(array: np.ndarray, name: str) -> None:
     for start in range(0, len(array), rows):
         good = np.isfinite(array[start : start + rows])
         if not good.all():
-            first, *rest = (int(i) for i in np.unravel_index(good.argmin(), good.shape))
+            first, *rest = (int(i) for i in np.unravel_index(int(good.argmin()), good.shape))
             place = (start + first, *rest)
             what = "NaN" if np.isnan(array[place]) else "inf"
             raise ValueError(f"{name} must be finite, but {name}[{', '.join(map(str, place))}] is {what}")

@@ -15,6 +15,7 @@ class Composite(Implicit):
         super().__init__(shape, np.result_type(*(part.dtype for part in parts)))
         self.trusted = all(part.trusted for part in parts)
         self.real_domain = any(part.real_domain for part in parts)
+        self.places = frozenset.intersection(*(part.places for part in parts))
 
 
 class Product(Composite):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastamp import checks
+from fastamp.device import adopted, to_host
 
 
 def signal_shape(shape: Any) -> tuple[int, ...]:
@@ -41,7 +42,7 @@ def row_indices(rows: Any, shape: tuple[int, ...]) -> np.ndarray:
     """Flat indices or a Boolean mask, as a new array of distinct flat indices."""
     if np.ma.is_masked(rows):
         raise ValueError("rows has masked entries")
-    array, size = np.asarray(rows), math.prod(shape)
+    array, size = np.asarray(to_host(adopted(rows, "rows"))), math.prod(shape)
     if array.dtype == bool:
         _check_fit(array, shape, "the mask in rows")
         array = np.flatnonzero(array)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastamp import checks
+from fastamp.device import GPU, HOST, contiguous, on_gpu, place
 
 type Array = Any  # NumPy's or CuPy's
 
@@ -31,6 +32,7 @@ class Operator(ABC):
     dtype: np.dtype  # complex if the entries are
     trusted = True  # False if a user's own products are inside, which may not be each other's adjoints
     real_domain = False  # True if the entries are complex but the user's products say that x is real
+    places = HOST  # where the user's vectors may be. Any operator also takes the solver's probes on the host
 
     __array_ufunc__ = None  # so that NumPy leaves `array @ operator` to us
 
@@ -70,11 +72,14 @@ class Operator(ABC):
         return self.forward(units)
 
     def output(self, block: Array, size: int, out: Array | None = None) -> Array:
-        """`out`, or a new array for a product with `block`: in its precision, and complex if either is."""
+        """`out`, or a new array for a product with `block`."""
         if out is not None:
             return out
-        dtype = np.result_type(block.dtype, np.complex64 if self.dtype.kind == "c" else np.float32)
-        return np.empty_like(block, dtype, "C", shape=(len(block), size))
+        return np.empty_like(block, self.product_type(block), "C", shape=(len(block), size))
+
+    def product_type(self, block: Array) -> np.dtype:
+        """The block's precision, and complex if it or the matrix is."""
+        return np.result_type(block.dtype, np.complex64 if self.dtype.kind == "c" else np.float32)
 
     def matvec(self, x: Any) -> np.ndarray:
         """A x, for a vector or for the columns of a matrix."""
@@ -88,14 +93,31 @@ class Operator(ABC):
     rmatmat = _rmatvec = _rmatmat = rmatvec
 
     def _on_columns(self, product: Any, value: Any, size: int) -> np.ndarray:
-        array = checks.numeric(value, "the operand", finite=False)
+        array = checks.numeric(value, "the operand", finite=False, gpu=True)
+        self.require_beside(array, "the operand")
         if array.ndim not in (1, 2) or len(array) != size:
             raise ValueError(
                 f"the operand has shape {array.shape}, but {self!r} needs ({size},) or ({size}, T) here; "
                 "flatten a picture with .ravel()"
             )
-        result = product(np.require(np.atleast_2d(array.T), requirements=["C", "A", "W", "E"]))
+        block = np.atleast_2d(array.T)
+        result = product(
+            contiguous(block) if on_gpu(block) else np.require(block, None, ["C", "A", "W", "E"])
+        )
         return result[0] if array.ndim == 1 else result.T
+
+    def require_beside(self, vectors: Array, name: str) -> None:
+        """Raise unless the matrix can be applied where `vectors` are."""
+        if place(vectors) <= self.places:
+            return
+        if on_gpu(vectors):
+            raise TypeError(
+                f"{name} is on a GPU, but A ({self!r}) is on the host. A GPU takes CuPy's dense and sparse "
+                f"matrices, subsampled transforms, and their products: move A there, or fetch {name}"
+            )
+        if self.places == GPU:
+            raise TypeError(f"A is on a GPU, but {name} is on the host: move it there with cupy.asarray")
+        raise TypeError(f"A ({self!r}) has one part on a GPU, and another that runs only on the host")
 
     # The algebra is built on this class, so it is imported at first use.
 

@@ -6,6 +6,7 @@ import sys
 from typing import Any
 
 from fastamp import checks
+from fastamp.device import on_gpu
 from fastamp.operators.algebra import Product
 from fastamp.operators.base import Operator
 from fastamp.operators.dense import Dense
@@ -34,7 +35,7 @@ def as_operator(A: Any, name: str = "A") -> Operator:
         return Sparse(A, name)
     if is_implicit(A):
         return _unwrapped(A, name) or Foreign(A, name)
-    matrix = checks.numeric(A, name, finite=False)
+    matrix = checks.numeric(A, name, finite=False, gpu=True)
     if matrix.ndim != 2:
         raise ValueError(f"{name} must be a matrix, but has shape {matrix.shape}")
     return Dense(matrix)
@@ -71,4 +72,5 @@ def _holds_ours(A: Any) -> bool:
 
 def _is_sparse(A: Any) -> bool:
     # Only a caller that has imported scipy.sparse can hold such a matrix; the others are spared the import.
-    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(A)
+    library = sys.modules.get("cupyx.scipy.sparse" if on_gpu(A) else "scipy.sparse")
+    return library is not None and library.issparse(A)

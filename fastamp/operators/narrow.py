@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastamp.device import cuda, on_gpu
 from fastamp.kernels import dense as loops
 from fastamp.kernels.threads import parallel
 from fastamp.operators.dense import Dense
@@ -53,8 +54,11 @@ class Swept(Dense):
         out[0] = u[0] if len(u) == 1 else u[0] + 1j * u[1]
 
 
-def read(matrix: np.ndarray, narrow: bool) -> tuple[Survey, Swept | None]:
-    """Survey a matrix and, if `narrow`, round it to 16 bits in the same pass."""
+def read(matrix: np.ndarray, narrow: bool) -> tuple[Survey, Dense | None]:
+    """Survey a matrix and, if `narrow`, round it in the same pass: to 16 bits, or on a GPU to 32."""
+    if on_gpu(matrix):
+        *found, single = cuda().survey(matrix, narrow)
+        return Survey(*found), None if single is None else Dense(single)
     if matrix.size < SMALL:
         wide = matrix.astype(np.result_type(matrix, float), copy=False)
         return Survey(wide.sum(0), np.einsum("ij,ij->j", wide.conj(), wide).real, matrix.any(1)), None
@@ -89,7 +93,7 @@ def read(matrix: np.ndarray, narrow: bool) -> tuple[Survey, Swept | None]:
 def swept(A: Dense) -> Dense:
     """A with a sweep at its own precision, where its layout allows one and its size repays it."""
     matrix = A.matrix
-    if matrix.size < 8 * SMALL or not matrix.flags.c_contiguous:
+    if matrix.size < 8 * SMALL or not matrix.flags.c_contiguous or on_gpu(matrix):
         return A
     return Swept(matrix, np.asarray(matrix).view(matrix.real.dtype), np.ones(len(matrix), matrix.real.dtype))
 

@@ -4,6 +4,7 @@ __lazy_modules__ = ["fastamp.operators.sparse"]
 
 import numpy as np
 
+from fastamp.device import beside, kept_beside
 from fastamp.operators.base import Array, Gram, Operator, filled
 from fastamp.operators.dense import Dense
 from fastamp.operators.sparse import Sparse
@@ -28,7 +29,9 @@ class Restricted(Operator):
 
     def backward(self, s: Array, out: Array | None = None) -> Array:
         u = self.A.backward(_spread(self._weighted(s), self.rows, self.A.shape[0]))
-        return filled(self.output(s, self.shape[1], out), u if self.kept is None else u[:, self.kept])
+        return filled(
+            self.output(s, self.shape[1], out), u if self.kept is None else u[:, kept_beside(u, self.kept)]
+        )
 
     def columns(self, index: np.ndarray) -> Array:
         return self.measured(self.A.columns(index if self.kept is None else self.kept[index]))
@@ -44,10 +47,12 @@ class Restricted(Operator):
 
     def measured(self, z: Array) -> Array:
         """Measurements by A, as measurements by this operator."""
-        return self._weighted(z if self.rows is None else z.take(self.rows, axis=1))
+        return self._weighted(z if self.rows is None else z.take(kept_beside(z, self.rows), axis=1))
 
     def _weighted(self, z: Array) -> Array:
-        return z if self.weights is None else z * self.weights.astype(z.real.dtype, copy=False)
+        return (
+            z if self.weights is None else z * kept_beside(z, self.weights).astype(z.real.dtype, copy=False)
+        )
 
     def stored(self) -> Operator:
         """The same matrix, written out if A is held in memory, so that it keeps the fast paths."""
@@ -57,7 +62,7 @@ class Restricted(Operator):
         matrix = matrix if self.rows is None else matrix[self.rows]
         matrix = matrix if self.kept is None else matrix[:, self.kept]
         if self.weights is not None:
-            matrix = matrix * self.weights.astype(np.finfo(matrix.dtype).dtype)[:, None]
+            matrix = matrix * beside(matrix, self.weights.astype(np.finfo(matrix.dtype).dtype)[:, None])
         return Dense(matrix) if isinstance(self.A, Dense) else Sparse(matrix)
 
 
@@ -70,16 +75,17 @@ class Balanced(Operator):
         self._inverse = {np.dtype(real): (1 / norms).astype(real) for real in (np.float32, np.float64)}
 
     def forward(self, x: Array, out: Array | None = None) -> Array:
-        z = self.A.forward(x * self._inverse[x.real.dtype], out)
+        z = self.A.forward(x * kept_beside(x, self._inverse[x.real.dtype]), out)
         return self.measured(z, z)
 
     def backward(self, s: Array, out: Array | None = None) -> Array:
         u = self.A.backward(self.measured(s), out)
-        u *= self._inverse[u.real.dtype]
+        u *= kept_beside(u, self._inverse[u.real.dtype])
         return u
 
     def columns(self, index: np.ndarray) -> Array:
-        return self.measured(self.A.columns(index) / self.norms[index, None])
+        columns = self.A.columns(index)
+        return self.measured(columns / beside(columns, self.norms[index, None]))
 
     def frobenius_sq(self) -> float:
         return self._frobenius_sq
@@ -95,5 +101,5 @@ def _spread(block: Array, index: np.ndarray | None, size: int) -> Array:
     if index is None:
         return block
     full = np.zeros_like(block, shape=(len(block), size))
-    full[:, index] = block
+    full[:, kept_beside(block, index)] = block
     return full

@@ -1,4 +1,4 @@
-"""A SciPy sparse matrix."""
+"""A sparse matrix of SciPy or CuPy."""
 
 from functools import cached_property
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse
 
 from fastamp import checks
+from fastamp.device import GPU, beside, cuda, on_gpu, place, to_host
 from fastamp.kernels import sparse
 from fastamp.kernels.threads import parallel
 from fastamp.operators.base import Array, Operator, filled, suits_kernels
@@ -24,21 +25,25 @@ class Sparse(Operator):
             raise ValueError(f"{name} must be a matrix with rows and columns, but has shape {A.shape}")
         # Integers are converted first, since entries that share a place are summed and could overflow.
         dtype = checks.numeric(np.zeros(1, A.dtype), name).dtype
-        matrix = scipy.sparse.csr_array(A if A.dtype == dtype else A.astype(dtype))
+        library, self.places = cuda().sparse if on_gpu(A) else scipy.sparse, place(A)
+        matrix = library.csr_array(A if A.dtype == dtype else A.astype(dtype))
         if not matrix.has_canonical_format:
             matrix = matrix.copy()
             matrix.sum_duplicates()
         if not (finite := np.isfinite(matrix.data)).all():
-            k = finite.argmin()
-            row = np.searchsorted(matrix.indptr, k, side="right") - 1
+            k = int(finite.argmin())
+            row = np.searchsorted(to_host(matrix.indptr), k, side="right") - 1
             what = "NaN" if np.isnan(matrix.data[k]) else "inf"
             raise ValueError(f"{name} must be finite, but {name}[{row}, {matrix.indices[k]}] is {what}")
         self.matrix, self.shape, self.dtype = matrix, matrix.shape, dtype
         self._data: dict[np.dtype, np.ndarray] = {}
+        self._on_gpu: dict[tuple[np.dtype, bool], Any] = {}
         self._workspace = Workspace()
 
     def forward(self, x: Array, out: Array | None = None) -> Array:
         out = self.output(x, self.shape[0], out)
+        if on_gpu(x) or self.places == GPU:
+            return self._gpu_product(x, out, False)
         if not self._is_large(x, out):
             return filled(out, (self.matrix @ x.T).T)
         for group in _groups(len(x)):
@@ -51,6 +56,8 @@ class Sparse(Operator):
 
     def backward(self, s: Array, out: Array | None = None) -> Array:
         out = self.output(s, self.shape[1], out)
+        if on_gpu(s) or self.places == GPU:
+            return self._gpu_product(s, out, True)
         if not self._is_large(out, s):
             return filled(out, (self._transposed @ s.conj().T).T.conj())
         # Each chunk has a sum of its own to clear and to add, which its entries must outweigh.
@@ -70,6 +77,15 @@ class Sparse(Operator):
 
     def columns(self, index: np.ndarray) -> Array:
         return self._by_column[index].toarray()
+
+    def _gpu_product(self, block: Array, out: Array, adjoint: bool) -> Array:
+        """From a CSR copy in the product's type, which CuPy would otherwise make each time."""
+        if (key := (out.dtype, adjoint)) not in self._on_gpu:
+            matrix = self.matrix.conj().T if adjoint else self.matrix
+            self._on_gpu[key] = cuda().sparse.csr_array(matrix).astype(out.dtype, copy=False)
+        matrix = self._on_gpu[key]
+        block = beside(matrix, block).astype(out.dtype, copy=False)
+        return filled(out, beside(out, matrix @ block[0] if len(block) == 1 else (matrix @ block.T).T))
 
     def _is_large(self, x: Array, s: Array) -> bool:
         return self.matrix.nnz * len(x) >= _SMALLEST and suits_kernels((x, self.shape[1]), (s, self.shape[0]))

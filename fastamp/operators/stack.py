@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastamp.device import HOST
 from fastamp.operators.algebra import Composite
 from fastamp.operators.base import Array, Gram, Operator, filled
 from fastamp.operators.convert import as_operator, is_implicit
@@ -66,6 +67,7 @@ class _Stack(Composite):
         self.parts, self.offsets = parts, np.cumsum([0] + [A.shape[self.axis] for A in parts]).tolist()
         m, n = parts[0].shape
         super().__init__((m, self.offsets[-1]) if self.axis else (self.offsets[-1], n), *parts)
+        self.places &= HOST
 
     def frobenius_sq(self) -> float | None:
         known = [total for A in self.parts if (total := A.frobenius_sq()) is not None]

@@ -12,6 +12,7 @@ import numpy as np
 import scipy.fft
 import scipy.sparse
 
+from fastamp.device import ANYWHERE, cuda, kept_beside, on_gpu
 from fastamp.kernels import threads
 from fastamp.operators import arguments, plan, tiled
 from fastamp.operators.base import Array, Gram, by_parts, filled, suits_kernels
@@ -24,6 +25,7 @@ class Subsampled(Implicit):
     """T(signs * x.reshape(shape)).ravel()[rows] for an orthonormal transform T."""
 
     kind: plan.Kind
+    places = ANYWHERE
 
     def __init__(self, shape: Any, rows: Any, signs: Any = None) -> None:
         self.signal_shape = arguments.signal_shape(shape)
@@ -47,18 +49,18 @@ class Subsampled(Implicit):
         out = self.output(x, self.shape[0], out)
         if fast := self._fast_for(x, out):
             return fast(x if self._factors is None else self._signed(x), out, False)
-        spectra = self.transform(self._signed(x).reshape(len(x), *self.signal_shape))
-        return filled(out, spectra.reshape(x.shape).take(self.rows, axis=1))
+        spectra = self.transform(self._signed(x.reshape(len(x), *self.signal_shape)))
+        return filled(out, spectra.reshape(x.shape).take(kept_beside(x, self.rows), axis=1))
 
     def backward(self, s: Array, out: Array | None = None) -> Array:
         out = self.output(s, self.shape[1], out)
         if fast := self._fast_for(out, s):
             fast(s, out, True)
             return out if self._factors is None else np.multiply(out, self._factors.conj(), out=out)
-        spectra = np.zeros_like(out)
-        spectra[:, self.rows] = s
-        x = self.inverse(spectra.reshape(len(s), *self.signal_shape)).reshape(out.shape)
-        return filled(out, x) if self.signs is None else np.multiply(x, self.signs.conj(), out=out)
+        spectra = np.zeros_like(out, order="C", shape=(len(s), *self.signal_shape))  # CuPy would copy a view
+        spectra.reshape(out.shape)[:, kept_beside(s, self.rows)] = s
+        x, signs = self.inverse(spectra).reshape(out.shape), kept_beside(s, self.signs)
+        return filled(out, x) if signs is None else np.multiply(x, signs.conj(), out=out)
 
     def backward_real(self, s: Array, out: Array) -> Array:
         if self.kind == "fft" and self._factors is None and (fast := self._fast_for(out, s)):
@@ -71,7 +73,8 @@ class Subsampled(Implicit):
     def _signed(self, x: Array) -> Array:
         if self.signs is None:
             return x
-        return np.multiply(x, self.signs, out=self.output(x, self.shape[1]))
+        signs = kept_beside(x, self.signs).reshape(x.shape[1:])
+        return np.multiply(x, signs, out=np.empty_like(x, self.product_type(x), "C"))
 
     def _fast_for(self, x: Array, s: Array) -> Callable[[Array, Array, bool], Array] | None:
         if x.size >= tiled.SMALLEST and suits_kernels((x, self.shape[1]), (s, self.shape[0])) and self._rows:
@@ -108,7 +111,13 @@ class Subsampled(Implicit):
 def options(block: Array) -> dict[str, Any]:
     """The arguments of scipy.fft for an orthonormal transform along all axes but the first."""
     workers = threads.limit.get() if block.size >= 2**17 else 1
-    return {"axes": tuple(range(1, block.ndim)), "norm": "ortho", "workers": workers}
+    return {"axes": tuple(range(1, block.ndim)), "norm": "ortho"} | (
+        {} if on_gpu(block) else {"workers": workers}
+    )
+
+
+def _fft(block: Array) -> Any:
+    return cuda().fft if on_gpu(block) else scipy.fft
 
 
 class SubsampledDCT(Subsampled):
@@ -132,10 +141,10 @@ class SubsampledDCT(Subsampled):
     kind = "dct"
 
     def transform(self, signals: Array) -> Array:
-        return scipy.fft.dctn(signals, **options(signals))
+        return _fft(signals).dctn(signals, **options(signals))
 
     def inverse(self, spectra: Array) -> Array:
-        return scipy.fft.idctn(spectra, **options(spectra))
+        return _fft(spectra).idctn(spectra, **options(spectra))
 
 
 class SubsampledFFT(Subsampled):
@@ -153,10 +162,10 @@ class SubsampledFFT(Subsampled):
     kind = "fft"
 
     def transform(self, signals: Array) -> Array:
-        return scipy.fft.fftn(signals, **options(signals))
+        return _fft(signals).fftn(signals, **options(signals))
 
     def inverse(self, spectra: Array) -> Array:
-        return scipy.fft.ifftn(spectra, **options(spectra))
+        return _fft(spectra).ifftn(spectra, **options(spectra))
 
     def real_gram(self) -> Gram | None:
         """A real x gives frequency -k the conjugate of frequency k. Where both are sampled, the mean of
