@@ -11,6 +11,7 @@ import numpy as np
 
 from fastamp import checks
 from fastamp.channels import OneBit, Outliers
+from fastamp.device import adopted, on_gpu, refuse
 from fastamp.priors import BernoulliGaussian, GaussianMixture
 from fastamp.result import ConvergenceWarning, Result
 from fastamp.solver import policy
@@ -57,7 +58,7 @@ def recover(
     A : (M, N) array, sparse matrix or operator
         An operator is anything with `shape`, `matvec` and `rmatvec`. See also `prepare`.
     y : (M,) or (M, T) array
-        The measurements, with one problem per column.
+        The measurements, with one problem per column. If they are on a GPU, the solve runs there.
     prior : BernoulliGaussian, GaussianMixture or Prior, optional
         By default a mixture whose shape and order the data choose.
     noise_var : float or (T,) array, optional
@@ -102,6 +103,8 @@ def recover(
     world, prior = ALONE if comm is None else Ranks(comm), _AUTOMATIC if prior is None else prior
     with world.together():
         _check_options(prior, method, channel, max_iter, callback, nonnegative or shared_support)
+        if on_gpu(y := adopted(y, "y")):
+            _check_gpu(prior, method, channel, world.size)
         if world.size > 1:
             flags = nonnegative, real, shared_support, groups is None, callback is None
             options = {"prior": prior, "method": method, "channel": channel, "max_iter": max_iter}
@@ -178,6 +181,17 @@ def _check_options(
         raise ValueError(f"max_iter must be a whole number of at least 1, not {max_iter!r}")
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be callable, not {callback!r}")
+
+
+def _check_gpu(prior: Any, method: str, channel: Any, ranks: int) -> None:
+    for asked, what in (
+        (method == "sbl", 'method="sbl"'),
+        (channel is not None, "channel"),
+        (not isinstance(prior, BernoulliGaussian | GaussianMixture), "a prior of your own"),
+        (ranks > 1, "comm"),
+    ):
+        if asked:
+            raise refuse(what)
 
 
 def _check_model(posed: Any, prior: Any, channel: Any, nonnegative: bool) -> None:

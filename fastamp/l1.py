@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastamp import checks
+from fastamp.device import adopted, on_gpu, refuse
 from fastamp.kernels.layout import chunked
 from fastamp.result import ConvergenceWarning, Result
 from fastamp.solver.penalised import Minimiser
@@ -43,6 +44,8 @@ def lasso(A: Any, y: Any, alpha: Any, *, max_iter: int = 100_000) -> Result:
     """
     if not (isinstance(max_iter, int | np.integer) and max_iter >= 1):
         raise ValueError(f"max_iter must be a whole number of at least 1, not {max_iter!r}")
+    if on_gpu(adopted(y, "y")):
+        raise refuse("lasso")
     with np.errstate(all="ignore"):
         posed = replace(pose(A, y), labels=None)
         count = len(posed.y)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastamp.channels import OneBit
+from fastamp.device import beside, kept_beside, to_host
 from fastamp.kernels.layout import Chunks, chunked
 from fastamp.kernels.vector import combine, energy
 from fastamp.operators.base import Array
@@ -127,8 +128,8 @@ class Iteration:
     def estimate(self, x: Array, unit: np.ndarray, reuse: bool = False) -> Array:
         """x in the user's units and precision."""
         x = x.astype(self.task.y.dtype, copy=not reuse)
-        np.multiply(x, unit, out=x)
-        return x if self.task.norms is None else np.divide(x, self.task.norms, out=x)
+        np.multiply(x, beside(x, unit), out=x)
+        return x if self.task.norms is None else np.divide(x, kept_beside(x, self.task.norms), out=x)
 
     def answers(self, message: Message, rows: Any) -> list[Answer]:
         """Denoise these rows of a message once more, with every output. The loop adds status and history."""
@@ -159,7 +160,7 @@ class Iteration:
 
         real = task.y.real.dtype
         x_var, off = x_var.astype(real, copy=False), off.astype(real, copy=False)
-        np.multiply(x_var, square if task.norms is None else square / task.norms**2, out=x_var)
+        np.multiply(x_var, beside(x, square if task.norms is None else square / task.norms**2), out=x_var)
         if real == np.float32:  # the square of a large x may not fit
             np.minimum(x_var, np.finfo(real).max, out=x_var)
         arrays = self.estimate(x, unit, reuse=True), x_var, np.subtract(1, off, out=off)
@@ -171,7 +172,7 @@ class Iteration:
 
     def _scaled(self, y: Array, single: bool) -> Array:
         dtype = (np.complex64 if y.dtype.kind == "c" else np.float32) if single else y.dtype
-        return np.multiply(y, 1 / self.unit, out=np.empty_like(y, dtype))
+        return np.multiply(y, beside(y, 1 / self.unit), out=np.empty_like(y, dtype))
 
     def _prior(self) -> Any:
         task, unit, scale = self.task, self.unit, None
@@ -195,7 +196,8 @@ def _units(task: Task) -> np.ndarray:
     size = np.sqrt(energy(chunked(0, y.shape[1]), y))
     if y.dtype.kind != "c":
         return size
-    return size * np.exp(1j * np.angle(y[:, :64] @ np.sqrt(np.arange(1, min(y.shape[1], 64) + 1))))[:, None]
+    head = to_host(y[:, :64])
+    return size * np.exp(1j * np.angle(head @ np.sqrt(np.arange(1, head.shape[1] + 1))))[:, None]
 
 
 def summed(by_group: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fastamp.device import to_host
 from fastamp.kernels.layout import chunked
 from fastamp.kernels.vector import combine, energy
 from fastamp.operators.base import Array, Operator
@@ -65,7 +66,8 @@ def _conjugate_gradients(
     rows, one = chunked(0, z.shape[1]), np.ones_like(ratio)
 
     def dot(a: Array, b: Array) -> np.ndarray:
-        return np.einsum("ti,ti->t", a.view(a.real.dtype), b.view(b.real.dtype), dtype=float)[:, None]
+        products = np.einsum("ti,ti->t", a.view(a.real.dtype), b.view(b.real.dtype), dtype=float)
+        return to_host(products)[:, None]
 
     if start is None:
         m, image = np.zeros_like(z), np.zeros_like(z)

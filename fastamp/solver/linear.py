@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from fastamp.kernels.layout import chunked
+from fastamp.device import beside, contiguous, kept_beside, to_host
+from fastamp.kernels.layout import Chunks, chunked
 from fastamp.kernels.vector import energy
 from fastamp.operators.base import Array, Operator, filled
 from fastamp.operators.dense import Dense
@@ -79,7 +80,7 @@ class Spectral:
         self.eigenvalues, self.root = d, np.sqrt(d)
         level = np.floor(np.log(np.maximum(d / d.max(), 1e-30)) / 0.05)
         _, pool, counts = np.unique(level, return_inverse=True, return_counts=True)
-        self.order, self.starts = np.argsort(pool, kind="stable"), counts.cumsum() - counts
+        self.order, self.pools = np.argsort(pool, kind="stable"), Chunks(0, *counts.cumsum().tolist())
         # The last pool holds the directions that A does not reach.
         self.d = np.append(np.bincount(pool, d) / counts, 0)
         self.counts = np.append(counts, shape[0] - len(d)).astype(float)
@@ -88,12 +89,13 @@ class Spectral:
         self, A: Operator, z: Array, psi: np.ndarray, v: np.ndarray, learn: bool, out: Array, memory: Any
     ) -> Linear:
         (m, n), d, counts = self.shape, self.d, self.counts
+        eigenvalues, root = kept_beside(z, self.eigenvalues), kept_beside(z, self.root)
         if self.right is not None:
-            e = self.right.backward(A.backward(z)) / self.root
+            e = self.right.backward(A.backward(z)) / root
         else:
             e = z if self.left is None else self.left.backward(z)
         total = energy(chunked(0, m), z)
-        power = np.add.reduceat(np.square(abs(e), dtype=float)[:, self.order], self.starts, axis=1)
+        power = energy(self.pools, e.take(kept_beside(z, self.order), axis=1))
         outside = np.maximum(total - power.sum(1, keepdims=True), 1e-15 * total) * (counts[-1] > 0)
         power = np.hstack([power, outside])
 
@@ -106,15 +108,15 @@ class Spectral:
             v = v * ((v * (seen @ d)[:, None] + 1) / (v * (expected @ d)[:, None] + 1))
         fit = (power / (psi + v * d)).sum(1) + np.log(psi + v * d) @ counts
 
-        k = 1 / (psi + v * self.eigenvalues)
-        gamma = (k @ self.eigenvalues)[:, None] / n
-        tau = (n - len(self.eigenvalues) + psi * k.sum(1, keepdims=True)) / (n * gamma)
+        k = 1 / (beside(z, psi) + beside(z, v) * eigenvalues)
+        gamma = (k @ eigenvalues)[:, None] / n
+        tau = (n - len(eigenvalues) + psi * to_host(k.sum(1, keepdims=True))) / (n * to_host(gamma))
         weights = (k / gamma).astype(z.real.dtype)
         if self.right is not None:
-            filled(out, self.right.forward(e * weights * self.root))
+            filled(out, self.right.forward(e * weights * root))
         else:
             s = e * weights if self.left is None else self.left.forward(e * weights)
-            A.backward(s if z.dtype.kind == "c" else np.ascontiguousarray(s.real), out)
+            A.backward(s if z.dtype.kind == "c" else contiguous(s.real), out)
         return Linear(np.ones_like(v), tau, psi, v, total / m, fit[:, None])
 
 
@@ -126,11 +128,13 @@ def factorise(A: Operator, shape: tuple[int, int], world: World) -> Spectral:
     gram = np.zeros((m, m) if left else (n, n), wide)
     for index in filter(len, blocks):
         columns = A.columns(index).astype(wide, copy=False)
+        gram = beside(columns, gram)
         if left:
             gram += columns.T @ columns.conj()
         else:
             gram[:, index] = A.backward(columns).T
     d, vectors = np.linalg.eigh(world.sum(gram))
+    d = to_host(d)
     real = d > d[-1] * (30 * np.finfo(wide if left else A.dtype).eps)  # the rest are rounding errors
-    basis = Dense(np.ascontiguousarray(vectors[:, real]))
+    basis = Dense(contiguous(vectors[:, real]))
     return Spectral(shape, d[real], *((basis, None) if left else (None, basis)))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fastamp.device import on_gpu, to_host
 from fastamp.solver import bottleneck, coherent, pictures
 from fastamp.solver.gamp import GAMP, UnfitMatrix
 from fastamp.solver.loop import run
@@ -21,7 +22,7 @@ def solve(task: Task, method: str) -> list[Answer]:
     """The best answer to each problem."""
     if method == "sbl":
         coherent.require_support(task)
-    silent = ~task.y.any(1) if task.channel is None else np.zeros(len(task.y), bool)
+    silent = ~to_host(task.y.any(1)) if task.channel is None else np.zeros(len(task.y), bool)
     best: list[Any] = [nothing(task, t, method) if zero else None for t, zero in enumerate(silent.tolist())]
 
     def attempt(
@@ -41,12 +42,12 @@ def solve(task: Task, method: str) -> list[Answer]:
     def search(part: Task) -> list[Answer]:
         return coherent.search(part, [best[t] for t in part.problems])
 
-    A, auto = task.A, method == "auto"
+    A, auto, host = task.A, method == "auto", not on_gpu(task.y)
     if method == "gamp":
         attempt(lambda part: run(GAMP(part)))
     elif method == "sbl":
         attempt(search)
-    elif len(task.chunks.sizes) > 1 and pictures.suits(task):
+    elif len(task.chunks.sizes) > 1 and host and pictures.suits(task):
         attempt(pictures.solve)
         return best
     elif A.gram is not None:
@@ -65,7 +66,7 @@ def solve(task: Task, method: str) -> list[Answer]:
             attempt(lambda part: run(VAMP(part.balanced(prior_on_x=False))), lambda a: a.method == "vamp")
     if auto and not all(map(_swift, best)):
         bottleneck.retry(task, best)
-    if auto and not all(map(_swift, best)) and coherent.worth_trying(task):
+    if auto and host and not all(map(_swift, best)) and coherent.worth_trying(task):
         attempt(search, lambda a: not _swift(a) and _confusable(a, task))
     return best
 

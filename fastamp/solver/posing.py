@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from fastamp import checks
+from fastamp.device import adopted, beside, contiguous, on_gpu, refuse, to_host
 from fastamp.kernels.layout import Chunks, chunked
 from fastamp.operators.algebra import RealPart
-from fastamp.operators.base import Array
+from fastamp.operators.base import Array, Operator
 from fastamp.operators.dense import Dense
 from fastamp.operators.restricted import Restricted
 from fastamp.result import Result
@@ -44,13 +45,14 @@ class Posed:
         if self.kept is None:
             return values
         full = np.empty_like(values, shape=(*values.shape[:-1], self.size))
-        full[...] = fill
+        full[...] = beside(full, fill)
         full[..., self.kept] = values
         return full
 
     def result(self, answers: list[Answer]) -> Result:
         arrays = zip(*map(self._restored, answers), strict=True)
-        x, x_var, support_prob = (np.array(rows).T if self.batch else rows[0] for rows in arrays)
+        stack: Any = np.stack if on_gpu(self.y) else np.array
+        x, x_var, support_prob = (stack(rows).T if self.batch else rows[0] for rows in arrays)
         priors = [
             a.priors[0] if self.labels is None else dict(zip(self.labels, a.priors, strict=True))
             for a in answers
@@ -94,7 +96,9 @@ class Posed:
 def pose(
     A: Any, y: Any, weights: Any = None, groups: Any = None, real: bool = False, world: World = ALONE
 ) -> Posed:
-    y = checks.numeric(y, "y")
+    y = checks.numeric(y, "y", gpu=True)
+    if on_gpu(y) and hasattr(A, "matvec") and not isinstance(A, Operator):
+        raise refuse(f"A, an operator of another library or of your own ({type(A).__name__}),")
     if y.ndim not in (1, 2):
         raise ValueError(
             f"y must be a vector, or a matrix with one column per problem, but has shape {y.shape}"
@@ -103,6 +107,7 @@ def pose(
         A = Prepared(Dense(A.astype(np.float32)))
     A = Prepared.of(A, batch=y.size > len(y) or world.size > 1)
     (m, n), operator, batch = A.shape, A.operator, y.ndim == 2
+    operator.require_beside(y, "y")
     if len(y) != m:
         hint = "; a batch has one problem per column, so transpose y" if batch and y.shape[1] == m else ""
         raise ValueError(f"y has {len(y)} rows (shape {y.shape}), but A has {m} (shape {A.shape}){hint}")
@@ -111,7 +116,7 @@ def pose(
         y, operator.dtype if A.explicit else np.complex64 if operator.dtype.kind == "c" else np.float32
     )
     dtype = np.result_type(*world.gather(dtype))
-    y = np.ascontiguousarray(y.T if batch else y[None], dtype)
+    y = contiguous(y.T if batch else y[None], dtype)
     offsets, labels, order = _groups(groups, operator, n, world)
     posed = Posed(A, y, batch, n, offsets, labels, order)
 
@@ -143,14 +148,14 @@ def _stack_parts(posed: Posed) -> None:
     """A real x sees the real and imaginary parts as twice the measurements, with half the noise in each."""
     A = posed.A
     if A.operator.dtype.kind != "c":  # the imaginary parts are then noise alone
-        posed.y = np.ascontiguousarray(posed.y.real)
+        posed.y = contiguous(posed.y.real)
     else:
         if "real" not in A.derived:
-            matrix = getattr(A.operator, "matrix", None)
-            if type(matrix) is np.ndarray:
+            matrix: Any = getattr(A.operator, "matrix", None)
+            if dense := isinstance(A.operator, Dense) and not isinstance(matrix, np.memmap):
                 _ = A.survey
                 stacked = Dense(np.stack([matrix.real, matrix.imag], axis=1).reshape(-1, A.shape[1]))
-            A.derived["real"] = Prepared(stacked if type(matrix) is np.ndarray else RealPart(A.operator))
+            A.derived["real"] = Prepared(stacked if dense else RealPart(A.operator))
         posed.A, posed.y = A.derived["real"], posed.y.view(posed.y.real.dtype)
     posed.noise_factor = 2.0
 
@@ -181,7 +186,7 @@ def _groups(
         if offsets is None or len(offsets) == 2:
             return (0, n), None, None
         return tuple(map(int, offsets)), list(range(len(offsets) - 1)), None
-    groups = np.asarray(groups).ravel()
+    groups = np.asarray(to_host(adopted(groups, "groups"))).ravel()
     if len(groups) != n:
         raise ValueError(f"groups must have one label per column of A, {n}, but has {len(groups)}")
     if groups.dtype.kind == "f":

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from fastamp import checks
+from fastamp.device import to_host
 from fastamp.operators.adjoint import check_adjoint
 from fastamp.operators.base import Gram, Operator
 from fastamp.operators.convert import as_operator
@@ -67,7 +68,8 @@ class Prepared:
             return survey
         if (matrix := getattr(A, "matrix", None)) is not None:
             power = abs(matrix).astype(float).power(2)
-            return Survey(matrix.sum(0, dtype=np.result_type(A.dtype, float)), power.sum(0), power.sum(1) > 0)
+            sums = matrix.sum(0, dtype=np.result_type(A.dtype, float))
+            return Survey(*map(to_host, (sums, power.sum(0), power.sum(1) > 0)))
         return _probed(A)
 
     @cached_property

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastamp.device import to_host
 from fastamp.kernels.fit import MAX_POINTS, contest
 from fastamp.kernels.histogram import histogram
 from fastamp.kernels.layout import SUMS
@@ -73,12 +74,12 @@ def _sample(family: Any, rows: np.ndarray, r: Array, bias: Array | None) -> tupl
             rest = size - width // 2
             ranks = np.append((np.arange(width // 2) + 0.5) * rest / (width // 2), np.arange(rest, size))
             index, counts[: width // 2] = (
-                abs(r[rows, start:stop]).argsort(1)[:, ranks.astype(int)],
+                to_host(abs(r[rows, start:stop]).argsort(1)[:, ranks.astype(int)]),
                 rest / (width // 2),
             )
         place[:, g, : len(counts)] = start + index
-        values = r[rows[:, None], start + index].astype(complex)
+        values = to_host(r[rows[:, None], start + index]).astype(complex)
         terms = np.ones(values.shape), values.real, values.imag, abs(values) ** 2
         table[:, g, : len(counts)] = counts[:, None] * np.stack(terms, axis=-1)
     scale = None if family.scale is None else family.scale[place]
-    return table, scale, None if bias is None else bias[rows[:, None, None], place].astype(float)
+    return table, scale, None if bias is None else to_host(bias[rows[:, None, None], place]).astype(float)
