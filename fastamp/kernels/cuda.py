@@ -89,6 +89,11 @@ def abs2(z: Any) -> Any:
 
 
 @_on_device
+def _real_part(z: Any) -> Any:
+    return _complex(z).real
+
+
+@_on_device
 def _bits_of(x: float) -> np.uint64:
     """In numba-cuda-mlir only an array has `view`."""
     cell = cuda.local.array(1, np.float64)
@@ -96,7 +101,7 @@ def _bits_of(x: float) -> np.uint64:
     return cell.view(np.uint64)[0]
 
 
-_ADAPTED = {"abs2": abs2, "bits_of": _bits_of}
+_ADAPTED = {"abs2": abs2, "bits_of": _bits_of, "real_part": _real_part}
 blend, component, em_terms = _shared(scalar.blend), _shared(scalar.component), _shared(scalar.em_terms)
 log_height, times, weigh = _shared(scalar.log_height), _shared(scalar.times), _shared(scalar.weigh)
 bin_of = _shared(histograms.bin_of)
@@ -208,7 +213,7 @@ def _denoiser(dtype: np.dtype, components: int, scaled: bool, biased: bool, cut:
                     terms = em_terms(w, value, tau, means[t, g, k], phi[k], size)
                     own[k * SUMS + COUNT] += w
                     own[k * SUMS + MEAN_WEIGHT] += terms[0]
-                    own[k * SUMS + SHIFT_RE] += _complex(terms[1]).real
+                    own[k * SUMS + SHIFT_RE] += _real_part(terms[1])
                     own[k * SUMS + SHIFT_IM] += _complex(terms[1]).imag
                     own[k * SUMS + VAR_WEIGHT] += terms[2]
                     own[k * SUMS + SPREAD] += terms[3]

@@ -22,6 +22,12 @@ NEVER = float32(-1e30)  # the log of zero, but safe to subtract from itself
 
 
 @inline
+def real_part(z: Number) -> Real:
+    """A function, since numba-cuda-mlir gives a float no `real`, and kernels/cuda.py must replace it."""
+    return z.real
+
+
+@inline
 def abs2(z: Number) -> Real:
     return z.real * z.real + z.imag * z.imag
 
@@ -153,7 +159,7 @@ def component(
     exponent, m, nu = gaussian(r, tau, mu, phi, c)
     if cut is not None:
         deviation = math.sqrt(nu)
-        t = complex(m).real / deviation if nu > ZERO else float32(40)  # on a GPU a float has no `real`
+        t = real_part(m) / deviation if nu > ZERO else float32(40)
         log_mass, mass, mean, var = positive_part(t)
         return exponent + log_mass, factor * mass, (deviation * mean if nu > ZERO else m), nu * var
     return exponent, factor, m, nu
