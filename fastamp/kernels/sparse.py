@@ -62,3 +62,32 @@ def scatter(first, last, edges, starts, indices, data, s, sums):
                     value, at = np.conj(data[e]), np.int64(indices[e]) * width
                     for t in range(width):
                         target[np.uint64(at + t)] += value * source[np.uint64(row * width + t)]
+
+
+@kernel
+def sweep(first, last, edges, starts, indices, data, vectors, sums):
+    """z -= A x, and sums[c] = the share of chunk c in A^H z, reading each row once."""
+    x, z = vectors
+    for chunk in range(first, last):
+        target = sums[chunk].ravel()
+        for i in range(len(target)):
+            target[i] = 0
+        for row in range(edges[chunk], edges[chunk + 1]):
+            left = z[row]
+            for e in range(starts[row], starts[row + 1]):
+                _prefetch(target, 1, indices, e)
+                left -= data[e] * x[indices[e]]
+            z[row] = left
+            for e in range(starts[row], starts[row + 1]):
+                target[indices[e]] += np.conj(data[e]) * left
+
+
+@kernel
+def survey(starts, indices, data, sums, energies, row_energies):
+    """Add up each column, and the squares of each column and row."""
+    for row in range(len(row_energies)):
+        for e in range(starts[row], starts[row + 1]):
+            square = np.float64(data[e].real) ** 2 + np.float64(data[e].imag) ** 2
+            sums[np.uintp(indices[e])] += data[e]
+            energies[np.uintp(indices[e])] += square
+            row_energies[row] += square

@@ -49,7 +49,7 @@ class Sparse(Operator):
         for group in _groups(len(x)):
             block, result = np.ascontiguousarray(x[group].T, out.dtype), out[group].T
             target = result if result.flags.c_contiguous else np.empty(result.shape, out.dtype)
-            self._sweep(sparse.gather, 64, block, target)
+            self._run(sparse.gather, 64, block, target)
             if target is not result:
                 result[...] = target
         return out
@@ -60,20 +60,31 @@ class Sparse(Operator):
             return self._gpu_product(s, out, True)
         if not self._is_large(out, s):
             return filled(out, (self._transposed @ s.conj().T).T.conj())
-        # Each chunk has a sum of its own to clear and to add, which its entries must outweigh.
-        chunks = 2 ** min(max(self.matrix.nnz // (8 * self.shape[1]), 2).bit_length() - 1, 3)
         for group in _groups(len(s)):
-            block = np.ascontiguousarray(s[group].T, out.dtype)
-            with self._workspace.lend((chunks, self.shape[1], block.shape[1]), out.dtype) as sums:
-                self._sweep(sparse.scatter, chunks, block, sums)
-                for part in sums[2:]:
-                    sums[0] += part
-                np.add(sums[0].T, sums[1].T, out=out[group])
+            self._summed(sparse.scatter, np.ascontiguousarray(s[group].T, out.dtype), out[group])
         return out
 
+    def sweep(self, x: Array, z: Array, out: Array) -> None:
+        """z -= A x, then out = A^H z, for one problem."""
+        if self._is_large(x, z):
+            self._summed(sparse.sweep, (x[0], z[0]), out)
+        else:
+            z -= self.forward(x)
+            self.backward(z, out)
+
+    @cached_property
+    def totals(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each column's sum and squared norm, and each row's squared norm."""
+        matrix, (m, n), wide = self.matrix, self.shape, np.result_type(self.dtype, float)
+        if matrix.nnz < _SMALLEST:
+            power = abs(matrix).astype(float).power(2)
+            return matrix.sum(0, dtype=wide), power.sum(0), power.sum(1)
+        totals = np.zeros(n, wide), np.zeros(n), np.zeros(m)
+        sparse.survey(matrix.indptr, matrix.indices, matrix.data, *totals)
+        return totals
+
     def frobenius_sq(self) -> float:
-        data = self.matrix.data.astype(np.result_type(self.dtype, np.float64), copy=False)
-        return float(np.vdot(data, data).real)
+        return float(self.totals[2].sum())
 
     def columns(self, index: np.ndarray) -> Array:
         return self._by_column[index].toarray()
@@ -90,8 +101,17 @@ class Sparse(Operator):
     def _is_large(self, x: Array, s: Array) -> bool:
         return self.matrix.nnz * len(x) >= _SMALLEST and suits_kernels((x, self.shape[1]), (s, self.shape[0]))
 
-    def _sweep(self, loop: Any, chunks: int, block: np.ndarray, target: np.ndarray) -> None:
-        matrix, dtype = self.matrix, block.dtype if self.dtype.kind == "c" else block.real.dtype
+    def _summed(self, loop: Any, given: Any, out: np.ndarray) -> None:
+        # Each chunk has a sum of its own to clear and to add, which its entries must outweigh.
+        chunks = 2 ** min(max(self.matrix.nnz // (8 * self.shape[1]), 2).bit_length() - 1, 3)
+        with self._workspace.lend((chunks, self.shape[1], len(out)), out.dtype) as sums:
+            self._run(loop, chunks, given, sums)
+            for part in sums[2:]:
+                sums[0] += part
+            np.add(sums[0].T, sums[1].T, out=out)
+
+    def _run(self, loop: Any, chunks: int, given: Any, target: np.ndarray) -> None:
+        matrix, dtype = self.matrix, target.dtype if self.dtype.kind == "c" else target.real.dtype
         if dtype not in self._data:
             self._data[dtype] = np.ascontiguousarray(matrix.data, dtype)
         edges = np.searchsorted(
@@ -101,8 +121,8 @@ class Sparse(Operator):
         starts, indices = (
             np.ascontiguousarray(a).view(f"u{a.itemsize}") for a in (matrix.indptr, matrix.indices)
         )
-        work = matrix.nnz * (2 + block.shape[1] // 2)
-        parallel(loop, chunks, work, edges, starts, indices, self._data[dtype], block, target)
+        work = matrix.nnz * (2 + target.shape[-1] // 2)
+        parallel(loop, chunks, work, edges, starts, indices, self._data[dtype], given, target)
 
     @cached_property
     def _transposed(self) -> Any:
