@@ -76,9 +76,6 @@ class Sparse(Operator):
     def totals(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each column's sum and squared norm, and each row's squared norm."""
         matrix, (m, n), wide = self.matrix, self.shape, np.result_type(self.dtype, float)
-        if matrix.nnz < _SMALLEST:
-            power = abs(matrix).astype(float).power(2)
-            return matrix.sum(0, dtype=wide), power.sum(0), power.sum(1)
         totals = np.zeros(n, wide), np.zeros(n), np.zeros(m)
         sparse.survey(matrix.indptr, matrix.indices, matrix.data, *totals)
         return totals

@@ -66,7 +66,9 @@ class Prepared:
             if not self._batch:
                 self._copies[False] = copy
             return survey
-        if (matrix := getattr(A, "matrix", None)) is not None:
+        if (totals := getattr(A, "totals", None)) is not None:
+            return Survey(totals[0], totals[1], totals[2] > 0)
+        if (matrix := getattr(A, "matrix", None)) is not None:  # sparse, on a GPU
             power = abs(matrix).astype(float).power(2)
             sums = matrix.sum(0, dtype=np.result_type(A.dtype, float))
             return Survey(*map(to_host, (sums, power.sum(0), power.sum(1) > 0)))
@@ -89,6 +91,8 @@ class Prepared:
             first, last = A.matrix[0], A.matrix[-1]
             if m > 1 and not abs(np.vdot(first, last)) <= 1e-5 * abs(np.vdot(first, first)):
                 return None
+        elif (totals := getattr(A, "totals", None)) is not None and np.ptp(totals[2]) > 1e-4 * totals[2][0]:
+            return None
         s = random_signs(1, m, A.dtype)
         back = A.forward(A.backward(s)).astype(np.result_type(A.dtype, float))
         d = float(np.vdot(s, back).real) / m
