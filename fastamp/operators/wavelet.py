@@ -8,7 +8,6 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import pywt
 
 from fastamp.kernels.threads import parallel
 from fastamp.kernels.wavelet import SEGMENT, across_rows, along_rows
@@ -16,6 +15,8 @@ from fastamp.operators import arguments
 from fastamp.operators.base import Array, Gram, by_parts, filled, suits_kernels
 from fastamp.operators.implicit import Implicit
 from fastamp.operators.workspace import Workspace
+
+# PyWavelets is imported where it is used, since a GPU solve must also run on CUDA images that lack it.
 
 _SMALLEST = 20_000  # fewer samples than this in a block are not worth a compilation
 
@@ -129,6 +130,8 @@ class Wavelet(Implicit):
         parallel(loop, lines * chunks, work, signal, bands, outer, n, inner, weights, self._shift, adjoint)
 
     def _plain_step(self, signal: Array, bands: Array, outer: int, n: int, inner: int, adjoint: bool) -> None:
+        import pywt
+
         count, m = len(signal), (n + 1) // 2
         bank = pywt.Wavelet(filter_bank=[*self._filters[:, ::-1], *self._filters])
         if adjoint:
@@ -148,6 +151,8 @@ def _extents(fine: tuple[int, ...], coarse: tuple[int, ...], axis: int) -> tuple
 
 
 def _synthesis_filters(wavelet: Any) -> np.ndarray:
+    import pywt
+
     if isinstance(wavelet, str):
         if wavelet.lower() not in pywt.wavelist(kind="discrete"):
             raise ValueError(
@@ -160,6 +165,8 @@ def _synthesis_filters(wavelet: Any) -> np.ndarray:
 
 
 def _checked_level(level: Any, shape: tuple[int, ...], length: int) -> int:
+    import pywt
+
     if level is None:
         return min(max(pywt.dwt_max_level(min(shape), length), 1), 4)
     try:
