@@ -250,8 +250,8 @@ def _histogram(offsets: Any, rows: Any, r: Any, taus: Any, table: Any) -> None:
 
 
 @_kernel
-def _survey(matrix: Any, narrow: bool, copy: Any, live: Any, sums: Any) -> None:
-    """A thread walks down one column of a band of rows."""
+def _survey(matrix: Any, copy: Any, live: Any, sums: Any) -> None:
+    """A thread walks down one column of a band of rows. It fills `copy` if that has the same width."""
     (m, n), bands = matrix.shape, sums.shape[0]
     band, j = cuda.blockIdx.x % bands, cuda.blockIdx.x // bands * THREADS + cuda.threadIdx.x
     if j < n:
@@ -261,7 +261,7 @@ def _survey(matrix: Any, narrow: bool, copy: Any, live: Any, sums: Any) -> None:
             re += value.real
             im += value.imag
             power += abs2(value)
-            if narrow:
+            if copy.shape[1] == n:
                 copy[i, j] = matrix[i, j]
             if live[i] == 0 and (value.real != 0 or value.imag != 0):
                 live[i] = 1
@@ -336,8 +336,8 @@ def survey(matrix: Any, narrow: bool) -> tuple[np.ndarray, np.ndarray, np.ndarra
     if narrow and matrix.dtype != single:
         with suppress(MemoryError):
             copy = cupy.empty((m, n), single)
-    target = cupy.empty((1, 1), single) if copy is None else copy
-    _launch(_survey, strips * bands, matrix, copy is not None, target, live, sums)
+    target = cupy.empty((1, n + 1), single) if copy is None else copy
+    _launch(_survey, strips * bands, matrix, target, live, sums)
     re, im, energies = sums.sum(0).get()
     copy = matrix if narrow and matrix.dtype == single else copy
     return re + 1j * im if matrix.dtype.kind == "c" else re, energies, live.get() != 0, copy
