@@ -59,6 +59,16 @@ class Convolution(Implicit):
     def frobenius_sq(self) -> float:
         return self.shape[0] * float(np.vdot(self.kernel, self.kernel).real)
 
+    def columns(self, index: np.ndarray) -> Array:
+        """The kernel, shifted to each place."""
+        taps, shape = np.nonzero(self.kernel), self.signal_shape
+        shifted = [
+            place[:, None] + tap for place, tap in zip(np.unravel_index(index, shape), taps, strict=True)
+        ]
+        block = np.zeros((len(index), self.shape[0]), self.dtype)
+        np.put_along_axis(block, np.ravel_multi_index(shifted, shape, "wrap"), self.kernel[taps], axis=1)
+        return block
+
     def _convolve(self, x: Array, out: Array, adjoint: bool) -> Array:
         size, real = self.shape[0], x.real.dtype
         if x.size >= tiled.SMALLEST and suits_kernels((x, size), (out, size)) and self._transform:

@@ -5,20 +5,17 @@ from typing import Any
 import numpy as np
 
 from fastamp.priors import BernoulliGaussian, GaussianMixture, unchecked
-from fastamp.solver import sbl
+from fastamp.solver import likeness, sbl
 from fastamp.solver.prepared import Prepared
 from fastamp.solver.task import Answer, Task
 
 
-def is_coherent(A: Prepared, x: np.ndarray) -> bool:
-    """Whether most of the columns with x's largest entries have a close neighbour."""
-    norms = np.sqrt(A.survey.energies) if A.gram is None or A.explicit else np.ones(A.shape[1])
-    count = min(5 if A.explicit else 3, len(x))
-    index = np.argpartition(abs(x) * norms, -count)[-count:]
-    products = abs(A.operator.backward(np.ascontiguousarray(A.operator.columns(index))))
-    own = products[np.arange(count), index]
-    products[np.arange(count), index] = 0
-    return bool(np.median((products / norms).max(1) * norms[index] / own) > 0.6)
+def is_coherent(A: Prepared, answer: Answer) -> bool:
+    """Whether most of the answer's main columns have a close neighbour, or any column a closer one."""
+    sketched = A.explicit or A.gram is None  # a fast transform's columns are all much the same
+    if sketched and likeness.greatest(A, answer.x, answer.support_prob > 0.3) > 0.75:
+        return True
+    return likeness.typical(A, answer.x) > 0.6
 
 
 def unsupported(task: Task) -> str | None:
@@ -47,17 +44,25 @@ def search(task: Task, earlier: list[Answer | None]) -> list[Answer]:
     """Solve each problem by sparse Bayesian learning, with any earlier answer's support as one more start."""
     answers = []
     for t, answer in enumerate(earlier):
-        answers.append(
-            _search(task, t, [] if answer is None else [np.flatnonzero(answer.support_prob > 0.5)])
-        )
-        if answer is not None:
-            # Both estimates of the evidence err by some nats, each least on the columns that it is made for.
-            answers[-1].evidence += (
-                10 if is_coherent(task.A, answer.x) else -6 * (task.A.shape[0] < task.A.shape[1])
-            )
+        found = _search(task, t, [] if answer is None else [np.flatnonzero(answer.support_prob > 0.5)])
+        answers.append(found if answer is None else _weighed(found, answer, task.A))
         if answers[-1].status == "stopped" and answer is not None:
             return answers + earlier[t + 1 :]  # type: ignore[operator]
     return answers
+
+
+def _weighed(found: Answer, earlier: Answer, A: Prepared) -> Answer:
+    """The search's answer, made ready for comparison with that of message passing."""
+    # Both estimates of the evidence err by some nats, each least on the columns that it is made for.
+    coherent, noisy = is_coherent(A, earlier), found.history[-1, 0] > 0.05
+    found.evidence += 10 if coherent else 0 if noisy or A.shape[0] >= A.shape[1] else -6
+    # Where both methods hold and they differ by no more than the error, their mean is better than either.
+    gap = abs(found.x - earlier.x) ** 2
+    settled = found.status == earlier.status == "converged"
+    if settled and gap.sum() < 2 * found.x_var.sum() and likeness.typical(A, found.x, balanced=True) < 0.6:
+        found.x, found.x_var = (found.x + earlier.x) / 2, (found.x_var + earlier.x_var) / 2 + gap / 4
+        found.support_prob = (found.support_prob + earlier.support_prob) / 2
+    return found
 
 
 def _search(task: Task, t: int, starts: list[np.ndarray]) -> Answer:

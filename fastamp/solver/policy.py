@@ -1,51 +1,38 @@
 """Which method solves which problem: the cheapest first, and the next only where the data object."""
 
-__lazy_modules__ = ["fastamp.solver.bottleneck", "fastamp.solver.coherent", "fastamp.solver.pictures"]
+__lazy_modules__ = [
+    "fastamp.solver.bottleneck",
+    "fastamp.solver.coherent",
+    "fastamp.solver.likeness",
+    "fastamp.solver.pictures",
+]
 
-from collections.abc import Callable
-from contextlib import suppress
-from typing import Any
+from itertools import pairwise
 
-import numpy as np
-
-from fastamp.device import on_gpu, to_host
-from fastamp.solver import bottleneck, coherent, pictures
-from fastamp.solver.gamp import GAMP, UnfitMatrix
+from fastamp.device import on_gpu
+from fastamp.solver import bottleneck, coherent, likeness, pictures
+from fastamp.solver.candidates import Candidates
+from fastamp.solver.gamp import GAMP
 from fastamp.solver.loop import run
-from fastamp.solver.task import Answer, Task, nothing
+from fastamp.solver.task import Answer, Task
 from fastamp.solver.vamp import VAMP
 
 _FEW_ROWS = 128  # with no more rows than this, the large-system limit behind message passing is a poor guide
+_TWINS = 0.9  # the cosine of two columns beyond which it is none
 
 
 def solve(task: Task, method: str) -> list[Answer]:
     """The best answer to each problem."""
-    if method == "sbl":
-        coherent.require_support(task)
-    silent = ~to_host(task.y.any(1)) if task.channel is None else np.zeros(len(task.y), bool)
-    best: list[Any] = [nothing(task, t, method) if zero else None for t, zero in enumerate(silent.tolist())]
-
-    def attempt(
-        solver: Callable[[Task], list[Answer]], wanted: Callable[[Answer], bool] = lambda _: True
-    ) -> None:
-        """Run a solver on the problems that have no answer yet, or one that `wanted` doubts."""
-        if any(answer is not None and answer.status == "stopped" for answer in best):
-            return
-        rows = [t for t, answer in enumerate(best) if answer is None or (not silent[t] and wanted(answer))]
-        if rows and task.shared_support:
-            rows = np.flatnonzero(~silent).tolist()
-        if rows:
-            with suppress(UnfitMatrix):
-                for t, answer in zip(rows, solver(task.take(rows)), strict=True):
-                    best[t] = answer if best[t] is None else _better(best[t], answer)
+    A, auto, mix, candidates = task.A, method == "auto", task.channel is None, Candidates(task, method)
+    attempt, best, host = candidates.attempt, candidates.best, not on_gpu(task.y)
 
     def search(part: Task) -> list[Answer]:
         return coherent.search(part, [best[t] for t in part.problems])
 
-    A, auto, host = task.A, method == "auto", not on_gpu(task.y)
     if method == "gamp":
         attempt(lambda part: run(GAMP(part)))
     elif method == "sbl":
+        coherent.require_support(task)
         attempt(search)
     elif len(task.chunks.sizes) > 1 and host and pictures.suits(task):
         attempt(pictures.solve)
@@ -55,32 +42,36 @@ def solve(task: Task, method: str) -> list[Answer]:
     else:
         if auto and A.regular:
             attempt(lambda part: run(GAMP(part, picky=True)))
-        elif auto and not A.factorisable and not A.balanced(task.channel is None)[1]:
+        elif auto and not A.factorisable and not A.balanced(mix)[1]:
             attempt(lambda part: run(GAMP(part.balanced(prior_on_x=True), picky=True)))
+        if auto and host and None in best and _defeats_conjugate_gradients(task):
+            attempt(search)
         attempt(lambda part: run(VAMP(part.balanced(prior_on_x=True))), lambda a: _doubtful(a, task))
-        if (
-            any(a.method == "vamp" for a in best)
-            and A.balanced(task.channel is None)[1]
-            and not task.prior_has_units
-        ):
+        if any(a.method == "vamp" for a in best) and A.balanced(mix)[1] and not task.prior_has_units:
             attempt(lambda part: run(VAMP(part.balanced(prior_on_x=False))), lambda a: a.method == "vamp")
-    if auto and not all(map(_swift, best)):
-        bottleneck.retry(task, best)
-    if auto and host and not all(map(_swift, best)) and coherent.worth_trying(task):
-        attempt(search, lambda a: not _swift(a) and _confusable(a, task))
+    if not auto or all(map(_swift, best)):
+        return best
+
+    bottleneck.retry(task, best)
+    if host and coherent.worth_trying(task):
+        attempt(search, lambda a: _confusable(a, task))
+    elif host and coherent.unsupported(task) is None:
+        for answer in best:
+            if answer.status == "converged" and _lost_among_twins(answer, task):
+                answer.status = "stalled"
     return best
 
 
 def _swift(answer: Answer) -> bool:
     """Whether a run on a regular matrix went straight to a sparse fit, as the theory says that it should."""
-    explained = len(answer.history) and answer.history[-1, 0] < 0.05
-    return (
-        answer.status == "converged"
-        and answer.regular
-        and bool(explained)
-        and answer.load < 0.7
-        and len(answer.history) <= (25 if answer.method == "gamp" else 12)
-    )
+    residuals = answer.history[:, 0]
+    if not (answer.status == "converged" and answer.regular and residuals[-1] < 0.05 and answer.load < 0.7):
+        return False
+    # Two columns that are alike pass their value to and fro: the residual rises, or the run lingers.
+    steps = residuals.tolist()
+    rose = any(new > 1.1 * old for old, new in pairwise(steps))
+    lingered = len(steps) > 10 and steps[-10] < 3 * steps[-1]
+    return len(steps) <= (25 if answer.method == "gamp" else 12) and not (rose or lingered)
 
 
 def _doubtful(answer: Answer, task: Task) -> bool:
@@ -89,30 +80,40 @@ def _doubtful(answer: Answer, task: Task) -> bool:
         return answer.status != "failed" or task.A.explicit
     m, n = task.A.shape
     crowded = answer.load > 0.5 and m > 0.8 * n  # GAMP is slow to resolve the weakest directions
-    return not _swift(answer) and answer.history[-1, 0] > 1e-10 and (crowded or min(m, n) <= _FEW_ROWS)
+    unsure = answer.method == "gamp" and not _swift(answer) and answer.history[-1, 0] > 1e-10
+    return unsure and (crowded or min(m, n) <= _FEW_ROWS)
 
 
 def _confusable(answer: Answer, task: Task) -> bool:
     """Whether a search over supports could improve on message passing."""
+    A, settled = task.A, answer.status == "converged"
+    if _swift(answer) or answer.method == "sbl":
+        return False
     if answer.status == "failed":
-        return task.A.explicit
-    if (
-        answer.status == "converged"
-        and answer.history[-1, 0] < 1e-10
-        and answer.support_prob.sum() < 0.9 * task.A.shape[0]
-    ):
-        return False  # a sparse x that fits exactly is the only one
-    if min(task.A.shape) <= _FEW_ROWS or (answer.status != "converged" and not answer.regular):
+        return A.explicit
+    # A sparse x that fits exactly is the only one, unless columns are alike.
+    exact = settled and answer.history[-1, 0] < 1e-10 and answer.support_prob.sum() < 0.9 * A.shape[0]
+    if not exact and (min(A.shape) <= _FEW_ROWS or not (settled or answer.regular)):
         return True
-    return coherent.is_coherent(task.A, answer.x)
+    return coherent.is_coherent(A, answer)
 
 
-def _better(old: Answer, new: Answer) -> Answer:
-    """A run that settled beats one that did not, and the evidence decides between equals."""
-    if new.status == "stopped":
-        old.status = "stopped"
-    return max(
-        new,
-        old,
-        key=lambda answer: (answer.status == "converged", answer.evidence, -answer.history[:, 0].min()),
+def _defeats_conjugate_gradients(task: Task) -> bool:
+    """Whether columns are so alike that each step of VAMP would take hundreds of products."""
+    if task.A.factorisable or not coherent.worth_trying(task):
+        return False
+    return (
+        likeness.typical(
+            task.A,
+            task.A.operator.backward(task.y[:1])[0] / task.A.survey.energies.clip(1e-300),
+            balanced=True,
+        )
+        > _TWINS
     )
+
+
+def _lost_among_twins(answer: Answer, task: Task) -> bool:
+    """Whether message passing has picked a support where it cannot tell the columns apart."""
+    if _swift(answer) or not 0 < answer.support_prob.mean() < 0.5:
+        return False
+    return likeness.typical(task.A, answer.x, balanced=True) > _TWINS

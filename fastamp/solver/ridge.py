@@ -1,4 +1,4 @@
-"""The rival to every sparse support: a Gaussian prior on all columns, which a chain is slow to reach."""
+"""What a chain is slow to reach: a Gaussian prior on all columns, or on all that lie outside its support."""
 
 import numpy as np
 
@@ -6,6 +6,8 @@ from fastamp.kernels.gibbs import Model
 from fastamp.solver.support import Average
 
 _SNR = np.geomspace(1, 1e10, 61)  # equally likely beforehand
+_HALO = np.geomspace(0.3, 100, 12)  # its power over the noise's
+_HALO_ODDS = -2.0
 
 
 def ridge(model: Model, columns: np.ndarray | None, shape: np.ndarray) -> Average:
@@ -32,3 +34,31 @@ def ridge(model: Model, columns: np.ndarray | None, shape: np.ndarray) -> Averag
     x_var = noise[i] * ratio[i] * np.maximum(1 - abs(V) ** 2 @ (d * inverse[i]), 0)
     residual, score = misfit[i] - np.vdot(x, x).real / ratio[i], logs.max() + np.log(total[-1] / len(total))
     return Average(root * x, root**2 * x_var, np.ones(len(x)), residual, score, noise[i], 0.0)
+
+
+def halo(
+    columns: np.ndarray, residual: np.ndarray, strong: np.ndarray, c: float
+) -> tuple[np.ndarray, np.ndarray, float, float] | None:
+    """Ridge regression of the residual on the weak `columns`, with the `strong` ones free to make room.
+
+    Small coefficients colour the residual as A A^H does, where noise is white. If the evidence is for them,
+    this returns what they add to x and to its variance, the residual's share of noise, and the log odds.
+    """
+    k = np.count_nonzero(strong)
+    Q = np.linalg.qr(columns[strong].T, "complete").Q[:, k:]
+    B = Q.conj().T @ columns.T
+    d, U = np.linalg.eigh(B @ B.conj().T)
+    if not d.mean() > 1e-12 * np.mean(abs(columns) ** 2):
+        return None
+    z, ratio = U.conj().T @ (Q.conj().T @ residual), _HALO[:, None] / d.mean()
+    colour = 1 + ratio * np.maximum(d, 0)
+    noise, power = np.mean(abs(z) ** 2 / colour, axis=1), np.mean(abs(z) ** 2)
+    logs = _HALO_ODDS - np.log(len(noise)) - c * np.log(colour * noise[:, None] / power).sum(1)
+    odds = np.logaddexp.reduce(logs)
+    if not odds > 0:
+        return None
+    weights = np.exp(logs - np.logaddexp(odds, 0))
+    shift = B.conj().T @ (U @ (weights @ (ratio / colour) * z))
+    shift[strong] -= np.linalg.lstsq(columns[strong].T, shift @ columns, rcond=1e-4)[0]
+    spread = (weights * noise) @ ratio - ((weights * noise) @ (ratio**2 / colour)) @ abs(U.conj().T @ B) ** 2
+    return shift, np.maximum(spread, 0) * ~strong, 1 + weights @ (noise / power - 1), np.logaddexp(odds, 0)

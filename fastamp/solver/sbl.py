@@ -14,15 +14,18 @@ from fastamp.kernels.gibbs import Model
 from fastamp.operators.base import Operator
 from fastamp.operators.dense import Dense
 from fastamp.solver.pool import WHOLE, Pool, Scout, gather
-from fastamp.solver.ridge import ridge
+from fastamp.solver.ridge import halo, ridge
 from fastamp.solver.support import Average, Tick, average, search
 
 _MAX_SUPPORT = 1500
 _MAX_POOLS = 20
+_MAX_HALO = 1500  # rows
 _MAX_SIDE = 2**22  # the scout holds some eighty vectors of each side's length
 # Powers of the squared column norm. The slab's variance in (norm * x) may follow one: 0 is a signal that is
 # alike in norm * x, and 1 in x. So may the odds of being active, as where a table mixes powers of features.
 _SHAPES, _FAVOUR = np.array([[0], [0.5], [1]]), np.array([[0], [-1], [0.5], [1]])
+# Both may also fall with the column's place, since bases and expansions list their coarse terms first.
+_DECAY = np.array([[1], [2]])
 _LEAST = 1e-300
 _EXACT = 1e-8  # noise power, relative to that of y, below which least squares takes over
 
@@ -104,7 +107,7 @@ class _Problem:
         A, y, n = self.A, self.y / self.unit, self.n
         # Any start may be junk, so one chain starts empty. One that nearly interpolates y would be a trap.
         most = min(0.8 * self.m, _MAX_SUPPORT)
-        starts = [np.empty(0, np.intp), *(np.unique(start) for start in starts if 0 < len(start) <= most)]
+        starts = [*(np.unique(start) for start in starts if 0 < len(start) <= most), np.empty(0, np.intp)]
         scout = Scout(A, y, self.real) if n > WHOLE else None
         index = np.arange(n) if scout is None else scout.first()
         pool, more = gather(A, y, np.unique(np.concatenate([index, *starts])), self.real), False
@@ -134,7 +137,7 @@ class _Problem:
         ):
             result = self._polish(result, pool.columns[walker.support], now.noise_var)
         elif scout is None and not self.stopped:
-            result = self._or_dense(result, pool, model)
+            result = self._or_dense(self._with_halo(result, pool), pool, model)
         if scout is None:  # what the pool lacks is a zero column, which keeps its prior
             unseen, rate, mean = np.delete(np.arange(n), pool.columns), result.rate, result.mean
             result.x[unseen], result.support_prob[unseen] = rate * mean, rate
@@ -147,18 +150,26 @@ class _Problem:
             self.stopped = bool(self.tick and self.tick(*self.history[-1]))
         return self.stopped
 
+    def _decay(self, pool: Pool) -> np.ndarray:
+        return 1 / (pool.columns + self.n / 50)
+
     def _model(self, pool: Pool) -> Model:
         k, typical = np.arange(min(len(pool.columns), _MAX_SUPPORT)), np.mean(pool.norms**2)
         relative, power = pool.norms**2 / typical, self.size**2
+        decay = self._decay(pool) ** _DECAY
+        shapes = np.vstack([relative**_SHAPES, relative * decay / (relative * decay).mean(1, keepdims=True)])
         if self.rate is None:  # all sizes are alike, but for extra weight on y being pure noise
-            odds, favour = np.log((k + 1) / (self.n - k)) - 3 * (k == 0), relative**_FAVOUR
+            odds, favour = (
+                np.log((k + 1) / (self.n - k)) - 3 * (k == 0),
+                np.vstack([relative**_FAVOUR, decay]),
+            )
         else:
             odds = np.full(len(k), np.log(max(self.rate, _LEAST) / max(1 - self.rate, _LEAST)))
             favour = np.ones((1, len(relative)))
         return Model(
             gram=pool.gram,
             near=pool.near(),
-            shapes=relative**_SHAPES if self.var is None else relative[None],
+            shapes=shapes if self.var is None else relative[None],
             favour=np.log(favour / favour.mean(1, keepdims=True)),
             mean=(self.mean * pool.norms / self.unit).astype(self.dtype),
             odds=odds,
@@ -186,21 +197,55 @@ class _Problem:
         noise_var = now.noise_var * self.parts * self.size**2 if self.noise_var is None else self.noise_var
         return Posterior(x, x_var, prob, rate, mean, var, noise_var, float(evidence), converged, self.history)
 
+    def _with_halo(self, best: Posterior, pool: Pool) -> Posterior:
+        """A compressible x has many small entries, which the chains take for noise."""
+        strong, given = best.support_prob[pool.columns] > 0.5, (self.rate, self.var, self.noise_var)
+        if given != (None, None, None) or self.mean or self.nonnegative:
+            return best
+        if not 0 < strong.sum() < self.m - 8 or self.m > min(len(pool.columns), _MAX_HALO):
+            return best
+        columns = self.A.columns(pool.columns).astype(self.dtype, copy=False)
+        residual, roots = self.y - best.x[pool.columns] @ columns, np.ones(len(columns))
+        if pool.columns[strong].mean() < self.n / 3:
+            roots = self._decay(pool) ** 0.75
+        if (found := halo(columns * roots[:, None], residual, strong, self.c)) is None:
+            return best
+        shift, spread, share, gain = found
+        best.x[pool.columns] += shift * roots
+        best.x_var[pool.columns] += spread * roots**2
+        return best._replace(noise_var=best.noise_var * share, evidence=best.evidence + gain)
+
     def _or_dense(self, best: Posterior, pool: Pool, model: Model) -> Posterior:
-        """Ridge regression instead, if the prior is free to be dense and the evidence is for it."""
+        """The average with ridge regression, by their evidence, if the prior is free to be dense."""
         if self.rate is not None or self.var is not None or self.mean or self.nonnegative:
             return best
         if 8 * best.support_prob.sum() < min(self.A.shape) and 100 * self.m * best.noise_var < self.size**2:
             return best  # a few columns explain nearly all of y
         spare = self.m - len(pool.columns)
         columns = self.A.columns(pool.columns) / pool.norms[:, None] if spare < 0 else None
-        # Too few spare rows cannot measure the noise, and then only clear evidence may overrule the data.
-        bar = best.evidence + (-3 if 0 <= spare <= 2 else 3)
-        for shape in model.shapes[:: 2 if np.ptp(model.shapes) > 0.1 else 3]:
-            dense = self._posterior(pool, ridge(model, columns, shape), True)
-            if dense.evidence > bar:
-                best, bar = dense, dense.evidence + 1e-3
-        return best
+        shapes = model.shapes[[0, 2, 4] if np.ptp(model.shapes[2]) > 0.1 else [0, 4]]
+        rivals = [
+            best,
+            *(self._posterior(pool, ridge(model, columns, shape), best.converged) for shape in shapes),
+        ]
+        # Ridge can mimic noise where A is wide. Where too few rows are spare to measure the noise, only clear
+        # evidence may overrule the data.
+        logs = np.array([rival.evidence for rival in rivals])
+        logs[1:] += -3 if spare < 0 else 3 if spare <= 2 else 0
+        weights = np.exp(logs - np.logaddexp.reduce(logs))
+        x, prob, noise_var = (
+            weights @ np.array([getattr(rival, name) for rival in rivals])
+            for name in ("x", "support_prob", "noise_var")
+        )
+        x_var = weights @ [rival.x_var + abs(rival.x - x) ** 2 for rival in rivals]
+        noise_var = noise_var if self.noise_var is None else self.noise_var
+        return rivals[logs.argmax()]._replace(
+            x=x,
+            x_var=x_var,
+            support_prob=np.minimum(prob, 1),
+            noise_var=noise_var,
+            converged=best.converged or logs.argmax() > 0,
+        )
 
     def _nothing(self) -> Posterior:
         """The answer where A explains no part of y."""

@@ -138,14 +138,18 @@ def _leaders(found: Sequence[tuple[Walker, Average]]) -> list[tuple[Walker, Aver
 
 
 def search(model: Model, starts: Sequence[np.ndarray], tick: Tick) -> list[tuple[Walker, Average]]:
-    """Settle a chain from each start, and more from nothing until the best agree. Returns those."""
+    """Settle a chain from each start, and more from nothing until the best agree. Returns those.
+
+    Where chains are dear, one that stays at its start is enough.
+    """
     found, spent = [], 0
     for seed, start in enumerate([*starts, *[np.empty(0, np.intp)] * _CHAINS]):
         walker = Walker(model, seed, start)
         found.append((walker, walker.settle(tick)))
         spent, leaders = spent + 5 * _PASSES * walker.cost, _leaders(found)
         enough = spent > _CHAINS_WORK or len(leaders) >= (2 if leaders[0][0].noisy else _AGREE)
-        if not walker.settled or (enough and seed + 1 >= len(starts)):
+        confirmed = len(np.setxor1d(start, walker.support)) < 0.15 * len(start) and spent > _CHAINS_WORK
+        if not walker.settled or confirmed or (enough and seed + 1 >= len(starts)):
             break
     return leaders
 

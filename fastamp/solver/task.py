@@ -8,6 +8,7 @@ import numpy as np
 
 from fastamp.kernels.layout import Chunks
 from fastamp.operators.base import Array
+from fastamp.priors import BernoulliGaussian, GaussianMixture, unchecked
 from fastamp.solver.prepared import Prepared
 
 # Told the method, the iteration, the problems, a function that gives their x, their residuals and their noise
@@ -83,7 +84,7 @@ def nothing(task: Task, t: int, method: str) -> Answer:
     """The answer to y = 0."""
     x = np.zeros_like(task.y, shape=task.A.operator.shape[1])
     noise_var = 0.0 if task.noise_var is None else float(task.noise_var[t, 0])
-    arrays, priors = (x, x.real.copy(), x.real.copy()), [task.prior] * len(task.chunks.sizes)
+    arrays, priors = (x, x.real.copy(), x.real.copy()), [_empty(task.prior)] * len(task.chunks.sizes)
     return Answer(
         *arrays,
         priors,
@@ -92,3 +93,16 @@ def nothing(task: Task, t: int, method: str) -> Answer:
         history=np.array([[0, noise_var]]),
         regular=True,
     )
+
+
+def _empty(prior: Any) -> Any:
+    """The prior with zeros for whatever was to be learned."""
+    if isinstance(prior, BernoulliGaussian):
+        learned: dict[str, Any] = {"mean": 0.0, "var": 0.0}
+    elif isinstance(prior, GaussianMixture):
+        k = prior.components or 1
+        learned = {"components": k, "weights": (1 / k,) * k, "means": (0.0,) * k, "vars": (0.0,) * k}
+    else:
+        return prior
+    given = {name: value for name, value in vars(prior).items() if value is not None}
+    return unchecked(type(prior), **{"rate": 0.0} | learned | given)
