@@ -13,7 +13,7 @@ from fastamp.solver.task import Answer, Task
 def is_coherent(A: Prepared, answer: Answer) -> bool:
     """Whether most of the answer's main columns have a close neighbour, or any column a closer one."""
     sketched = A.explicit or A.gram is None  # a fast transform's columns are all much the same
-    if sketched and likeness.greatest(A, answer.x, answer.support_prob > 0.3) > 0.75:
+    if sketched and likeness.greatest(A, answer.x, answer.support_prob > 0.3) > 0.7:
         return True
     return likeness.typical(A, answer.x) > 0.6
 

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from fastamp.operators.dense import Dense
 from fastamp.solver.krylov import random_signs
 from fastamp.solver.prepared import Prepared
 
-_SKETCH = 64  # rows; a cosine of 0.7 then arises by chance in one pair out of 10^10
-_PAIRS = 2**24
+_SKETCH = 48  # rows
+_PAIRS = 2**24  # beyond this, the largest entries stand in for all
 
 
 def typical(A: Prepared, x: np.ndarray, balanced: bool = False) -> float:
@@ -30,18 +31,27 @@ def typical(A: Prepared, x: np.ndarray, balanced: bool = False) -> float:
 
 
 def greatest(A: Prepared, x: np.ndarray, active: np.ndarray) -> float:
-    """Between any active column and any other, from a sketch of A. If they are many, the largest stand in."""
+    """Between any active column and any other, in the few pairs that look most alike in a sketch of A."""
+    operator = A.operator if A.regular else A.balanced(True)[0].operator
     if "sketch" not in A.derived:
-        matrix, m = getattr(A.operator, "matrix", None), A.shape[0]
-        if isinstance(matrix, np.ndarray) and (m <= _SKETCH or A.regular):
-            sketch = matrix[np.linspace(0, m - 1, min(m, _SKETCH)).astype(int)].conj()
+        m = A.shape[0]
+        if isinstance(operator, Dense):  # on a regular matrix, any rows will do
+            sketch = operator.matrix[np.linspace(0, m - 1, min(m, _SKETCH)).astype(int)].conj()
         else:
-            sketch = A.operator.backward(random_signs(_SKETCH, m, A.operator.dtype))
-        norms = np.linalg.norm(sketch, axis=0)
-        sketch = sketch / np.where(norms > 0, norms, 1)
-        A.derived["sketch"] = sketch.astype(np.complex64 if sketch.dtype.kind == "c" else np.float32), norms
-    (sketch, norms), index = A.derived["sketch"], np.flatnonzero(active)
-    index = index[np.argsort(-abs(x[index]) * norms[index])[: _PAIRS // len(x)]]
-    cosines = sketch[:, index].conj().T @ sketch
-    cosines[np.arange(len(index)), index] = 0
-    return float(abs(cosines).max(initial=0))
+            sketch = operator.backward(random_signs(_SKETCH, m, operator.dtype))
+        A.derived["sketch"] = _unit(sketch.T).astype(np.complex64 if sketch.dtype.kind == "c" else np.float32)
+    sketch, index = A.derived["sketch"], np.flatnonzero(active)
+    if not len(index) or len(x) < 2:
+        return 0.0
+    index = index[np.argsort(-abs(x[index]))[: _PAIRS // len(x)]]
+    cosines, each = abs(sketch[index].conj() @ sketch.T), np.arange(len(index))
+    cosines[each, index] = -1
+    nearest = cosines.argmax(1)
+    pairs = np.argsort(-cosines[each, nearest])[:3]
+    first, second = (_unit(operator.columns(side[pairs])) for side in (index, nearest))
+    return float(abs(np.vecdot(first, second)).max())
+
+
+def _unit(rows: np.ndarray) -> np.ndarray:
+    rows = rows.astype(np.result_type(rows, float), copy=False)
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-300)

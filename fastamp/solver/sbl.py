@@ -228,10 +228,10 @@ class _Problem:
             best,
             *(self._posterior(pool, ridge(model, columns, shape), best.converged) for shape in shapes),
         ]
-        # Ridge can mimic noise where A is wide. Where too few rows are spare to measure the noise, only clear
-        # evidence may overrule the data.
         logs = np.array([rival.evidence for rival in rivals])
-        logs[1:] += -3 if spare < 0 else 3 if spare <= 2 else 0
+        logs[1:] -= 3 * (spare < 0)  # ridge can mimic noise where A is wide
+        if 0 <= spare <= 2:  # too few rows to measure the noise, so only clear evidence may overrule the data
+            logs[0] = -np.inf if logs[0] < logs[1:].max() + 3 else logs[0]
         weights = np.exp(logs - np.logaddexp.reduce(logs))
         x, prob, noise_var = (
             weights @ np.array([getattr(rival, name) for rival in rivals])
@@ -244,7 +244,7 @@ class _Problem:
             x_var=x_var,
             support_prob=np.minimum(prob, 1),
             noise_var=noise_var,
-            converged=best.converged or logs.argmax() > 0,
+            converged=best.converged or bool(logs.argmax()),
         )
 
     def _nothing(self) -> Posterior:

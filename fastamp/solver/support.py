@@ -12,6 +12,7 @@ from fastamp.kernels.gibbs import NOISE, NOISY, SCALE, TAIL, WORK, Chain, Draws,
 _COOLING = 0.5
 _PASSES, _MAX_ROUNDS = 8, 40
 _CHAINS, _AGREE = 16, 3
+_SMALL = 400  # columns
 _LEAST_AVERAGED, _MOST_AVERAGED = 24, 200
 # Multiplications: what may go on extra chains, on a longer average, on one compiled call, and on one chain.
 _CHAINS_WORK, _AVERAGE_WORK, _CALL_WORK, _MAX_WORK = 3e8, 4e8, 1e9, 5e10
@@ -137,6 +138,13 @@ def _leaders(found: Sequence[tuple[Walker, Average]]) -> list[tuple[Walker, Aver
     return [(walker, now) for walker, now in found if now.evidence >= best.evidence - 2 - best.entropy**0.5]
 
 
+def _crowded(model: Model) -> np.ndarray:
+    """The largest entries of a close fit. Columns that nearly cancel in y cannot be found one at a time."""
+    p = len(model.gram)
+    size = abs(np.linalg.solve(model.gram[:, :-1] + 1e-4 * np.eye(p), model.gram[:, -1]))
+    return np.sort(np.argsort(-size * np.linspace(1, 1.0001, p))[: min(model.rows // 2, p // 2, 40)])
+
+
 def search(model: Model, starts: Sequence[np.ndarray], tick: Tick) -> list[tuple[Walker, Average]]:
     """Settle a chain from each start, and more from nothing until the best agree. Returns those.
 
@@ -144,10 +152,13 @@ def search(model: Model, starts: Sequence[np.ndarray], tick: Tick) -> list[tuple
     """
     found, spent = [], 0
     for seed, start in enumerate([*starts, *[np.empty(0, np.intp)] * _CHAINS]):
+        if seed == len(starts) and len(model.gram) <= _SMALL and all(walker.noisy for walker, _ in found):
+            start = _crowded(model)
         walker = Walker(model, seed, start)
         found.append((walker, walker.settle(tick)))
         spent, leaders = spent + 5 * _PASSES * walker.cost, _leaders(found)
-        enough = spent > _CHAINS_WORK or len(leaders) >= (2 if leaders[0][0].noisy else _AGREE)
+        agreed = len(leaders) >= 2 and seed >= len(starts) if leaders[0][0].noisy else len(leaders) >= _AGREE
+        enough = spent > _CHAINS_WORK or agreed
         confirmed = len(np.setxor1d(start, walker.support)) < 0.15 * len(start) and spent > _CHAINS_WORK
         if not walker.settled or confirmed or (enough and seed + 1 >= len(starts)):
             break
