@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+import pywt
 import scipy.sparse
 from sklearn.preprocessing import PolynomialFeatures
 
 import fastamp
+import large
 from cases import CASES, explicit, nmse_db, observe, signal
 from fastamp import BernoulliGaussian, recover
 from fastamp import operators as ops
@@ -189,3 +191,41 @@ def test_uncertainty_is_calibrated():
     fifths = np.minimum(result.support_prob * 5, 4).astype(int)
     for inside in (fifths == fifth for fifth in range(5)):
         assert abs(result.support_prob[inside].mean() - (case.x[inside] != 0).mean()) < 0.1
+
+
+@pytest.mark.parametrize("pairs", [1, 6])
+def test_a_few_alike_columns_in_a_good_matrix(pairs):
+    for rng in map(np.random.default_rng, SEEDS):
+        A, x = rng.standard_normal((200, 400)), signal(rng, "bg", 400, 30)
+        twins = A[:, np.flatnonzero(x)[:pairs]] + 0.05 * rng.standard_normal((200, pairs))
+        A[:, np.flatnonzero(x == 0)[:pairs]] = twins
+        case = observe(rng, A, x, 50)
+        assert nmse_db(recover(A, case.y).x, x) < -35
+
+
+def test_an_exact_fit_on_blurred_columns_is_not_taken_for_the_sparsest():
+    A = CASES["blur"]().A
+    for rng in map(np.random.default_rng, range(4, 7)):
+        x = signal(rng, "bg", 200, 8)
+        assert all(nmse_db(recover(matrix, A @ x).x, x) < -200 for matrix in (A, foreign(A)))
+
+
+def test_a_real_signal_under_patterns_is_no_worse_than_the_best_lasso():
+    W, gaps = ops.Wavelet(256, "db4", level=5), []
+    for seed, rng in enumerate(map(np.random.default_rng, SEEDS)):
+        x = W.H @ pywt.data.camera()[100 + 80 * seed, ::2]
+        case = observe(rng, rng.integers(0, 2, (80, 256)) @ (W @ np.eye(256)), x, 60)
+        gaps.append(nmse_db(recover(case.A, case.y).x, x) - best_lasso_db(case.A, case.y, x))
+    assert np.median(gaps) < 0
+
+
+@pytest.mark.parametrize(("name", "target"), [("sparse", -44.1), ("cond-1e2", -40.9)])
+def test_matrices_too_large_to_factorise(name, target):
+    case = large.problem(name, 2**15)
+    assert nmse_db(recover(case.A, case.y).x, case.x) < target
+
+
+def test_zero_measurements_give_a_prior_with_numbers():
+    assert recover(small().A, np.zeros(100)).prior.rate == 0
+    prior = recover(small().A, np.zeros(100), prior=BernoulliGaussian(var=2)).prior
+    assert (prior.rate, prior.mean, prior.var) == (0, 0, 2)

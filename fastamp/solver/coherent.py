@@ -45,7 +45,10 @@ def search(task: Task, earlier: list[Answer | None]) -> list[Answer]:
     answers = []
     for t, answer in enumerate(earlier):
         found = _search(task, t, [] if answer is None else [np.flatnonzero(answer.support_prob > 0.5)])
-        answers.append(found if answer is None else _weighed(found, answer, task.A))
+        found, real = found if answer is None else _weighed(found, answer, task.A), task.y.real.dtype
+        found.x, found.support_prob = found.x.astype(task.y.dtype), found.support_prob.astype(real)
+        found.x_var = np.minimum(found.x_var, np.finfo(real).max).astype(real)
+        answers.append(found)
         if answers[-1].status == "stopped" and answer is not None:
             return answers + earlier[t + 1 :]  # type: ignore[operator]
     return answers
@@ -96,12 +99,10 @@ def _search(task: Task, t: int, starts: list[np.ndarray]) -> Answer:
     else:
         slab = {"weights": (1.0,), "means": (found.mean,), "vars": (found.var,)}
         learned = unchecked(GaussianMixture, components=1, rate=found.rate, **slab)
-    real = task.y.real.dtype
-    x_var = np.minimum(found.x_var, np.finfo(real).max).astype(real)
     return Answer(
-        found.x.astype(task.y.dtype),
-        x_var,
-        found.support_prob.astype(real),
+        found.x,
+        found.x_var,
+        found.support_prob,
         [learned] * len(task.chunks.sizes),
         float(found.noise_var),
         status="converged" if found.converged else status,

@@ -150,7 +150,8 @@ def search(model: Model, starts: Sequence[np.ndarray], tick: Tick) -> list[tuple
 
     Where chains are dear, one that stays at its start is enough.
     """
-    found, spent = [], 0
+    found: list[tuple[Walker, Average]] = []
+    spent = 0
     for seed, start in enumerate([*starts, *[np.empty(0, np.intp)] * _CHAINS]):
         if seed == len(starts) and len(model.gram) <= _SMALL and all(walker.noisy for walker, _ in found):
             start = _crowded(model)
