@@ -76,6 +76,10 @@ class Sparse(Operator):
     def totals(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each column's sum and squared norm, and each row's squared norm."""
         matrix, (m, n), wide = self.matrix, self.shape, np.result_type(self.dtype, float)
+        if on_gpu(matrix):
+            matrix = matrix.astype(wide, copy=False)
+            power = abs(matrix).power(2)
+            return to_host(matrix.sum(0)), to_host(power.sum(0)), to_host(power.sum(1))
         totals = np.zeros(n, wide), np.zeros(n), np.zeros(m)
         sparse.survey(matrix.indptr, matrix.indices, matrix.data, *totals)
         return totals
