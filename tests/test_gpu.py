@@ -332,7 +332,7 @@ def test_gpu_and_host_inputs_do_not_mix(quick_gpu):
     for host in (
         A,
         scipy.sparse.csr_array(A),
-        ops.Wavelet(8, "haar"),
+        ops.Diagonal(y),
         ops.vstack([ops.SubsampledDCT(8, y > 0)]),
     ):
         with pytest.raises(TypeError, match=r"y is on a GPU, but A .* is on the host"):
@@ -341,9 +341,9 @@ def test_gpu_and_host_inputs_do_not_mix(quick_gpu):
         with pytest.raises(TypeError, match="A is on a GPU, but y is on the host"):
             fastamp.recover(there, y)
     with pytest.raises(TypeError, match="one part on a GPU"):
-        fastamp.recover(ops.as_operator(moved(A)) @ ops.Wavelet(8, "haar"), y)
+        fastamp.recover(ops.as_operator(moved(A)) @ ops.Diagonal(y), y)
     with pytest.raises(TypeError, match="the operand is on a GPU"):
-        ops.Wavelet(8, "haar") @ moved(y)
+        ops.Diagonal(y) @ moved(y)
 
 
 def test_gpu_refuses_what_it_cannot_run(quick_gpu):

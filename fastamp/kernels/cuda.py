@@ -37,7 +37,7 @@ from fastamp.kernels.layout import (
     X_VAR,
     Chunks,
 )
-from fastamp.kernels.scalar import ZERO
+from fastamp.kernels.scalar import NEVER, ZERO
 
 try:
     from numba_cuda_mlir import cuda
@@ -183,12 +183,12 @@ def _denoiser(dtype: np.dtype, components: int, scaled: bool, biased: bool, cut:
         t, g, part, first, stop = _share(offsets, parts)
         height, phi = cuda.local.array(components, real), cuda.local.array(components, real)
         old, new = cuda.local.array(components, real), cuda.local.array(components, real)
-        own, used = cuda.local.array(terms_per_thread, real), cuda.local.array(components, np.bool_)
-        tau, log_z, detailed = real(taus[t, g]), 0.0, detail.shape[0] == 2
+        own = cuda.local.array(terms_per_thread, real)
+        tau, detailed = real(taus[t, g]), detail.shape[0] == 2
         for k in range(components):
             weight, spread = theta[t, g, k, WEIGHT], theta[t, g, k, VAR] if k > 0 else 0.0
             height[k] = log_height(weight, theta[t, g, k, MEAN_RE], spread, taus[t, g], c, is_cut)
-            phi[k], used[k] = spread, weight > 0
+            phi[k] = spread
         for j in range(terms_per_thread):
             own[j] = ZERO
 
@@ -200,14 +200,14 @@ def _denoiser(dtype: np.dtype, components: int, scaled: bool, biased: bool, cut:
             if biased:
                 top -= bias[t, i]
             for k in range(1, components):
-                if used[k]:
+                if height[k] != NEVER:
                     exponent, factor, m, nu = component(value, tau, means[t, g, k], phi[k], c, size, cut)
                     top, total, old[k], new[k] = weigh(top, total, height[k] + exponent, factor)
                     mean, var = blend(old[k], mean, var, new[k], m, nu)
 
             # A component's weight is its share on arrival, times the share that each later one left.
             for k in range(components - 1, 0, -1):
-                if used[k]:
+                if height[k] != NEVER:
                     w = left * new[k]
                     left *= old[k]
                     terms = em_terms(w, value, tau, means[t, g, k], phi[k], size)
@@ -223,11 +223,11 @@ def _denoiser(dtype: np.dtype, components: int, scaled: bool, biased: bool, cut:
             x[t, i] = mean
             if detailed:
                 detail[0, t, i], detail[1, t, i] = var, left
-                log_z += np.float64(top) + math.log(total)
+                own[LOG_Z] += top + math.log(total)
 
         shared = cuda.shared.array(THREADS, np.float64)
         for j in range(terms_per_thread):
-            whole = _block_sum(shared, log_z if j == LOG_Z else np.float64(own[j]))
+            whole = _block_sum(shared, np.float64(own[j]))
             if cuda.threadIdx.x == 0:
                 sums[t, g, part, j] = whole
 
@@ -275,8 +275,8 @@ def _launch(kernel: Any, blocks: int, *arguments: Any) -> None:
 
 
 def _parts(items: int, length: int, most_blocks: int = 4096) -> int:
-    """Blocks for each item: enough to fill the device, with several values for each thread."""
-    return max(min(length // (32 * THREADS), most_blocks // items), -(-FEWEST_BLOCKS // items))
+    """Blocks for each item: enough to fill the device, with many values for each thread."""
+    return max(min(length // (64 * THREADS), most_blocks // items), -(-FEWEST_BLOCKS // items))
 
 
 def _reduce(
