@@ -104,7 +104,7 @@ def recover(
     with world.together():
         _check_options(prior, method, channel, max_iter, callback, nonnegative or shared_support)
         if on_gpu(y := adopted(y, "y")):
-            _check_gpu(prior, method, channel, world.size)
+            _check_gpu(prior, channel, world.size)
         if world.size > 1:
             flags = nonnegative, real, shared_support, groups is None, callback is None
             options = {"prior": prior, "method": method, "channel": channel, "max_iter": max_iter}
@@ -183,9 +183,8 @@ def _check_options(
         raise TypeError(f"callback must be callable, not {callback!r}")
 
 
-def _check_gpu(prior: Any, method: str, channel: Any, ranks: int) -> None:
+def _check_gpu(prior: Any, channel: Any, ranks: int) -> None:
     for asked, what in (
-        (method == "sbl", 'method="sbl"'),
         (channel is not None, "channel"),
         (not isinstance(prior, BernoulliGaussian | GaussianMixture), "a prior of your own"),
         (ranks > 1, "comm"),

@@ -297,9 +297,17 @@ def test_gpu_run_that_diverges_says_so(quick_gpu):
     assert not result.converged and np.isfinite(result.x.get()).all()
 
 
-def test_gpu_policy_leaves_out_the_search_over_supports(quick_gpu):
-    case = CASES["small"]()
-    assert nmse_db(fastamp.recover(moved(case.A), moved(case.y)).x.get(), case.x) < -30
+@pytest.mark.parametrize(
+    ("name", "storage", "method"),
+    [
+        ("blur", np.asarray, "auto"),
+        ("running-sum", scipy.sparse.csr_array, "auto"),
+        ("small", np.asarray, "sbl"),
+    ],
+)
+def test_gpu_hands_coherent_columns_to_the_search(quick_gpu, name, storage, method):
+    case = CASES[name]()
+    assert assert_same_solve(storage(case.A), case.y, case.x, method=method).method == "sbl"
 
 
 def test_gpu_arrays_of_other_libraries_come_in_without_a_copy(simulator, monkeypatch):
@@ -349,7 +357,6 @@ def test_gpu_and_host_inputs_do_not_mix(quick_gpu):
 def test_gpu_refuses_what_it_cannot_run(quick_gpu):
     A, y = moved(np.eye(8)), moved(np.ones(8))
     for what, solve in {
-        "sbl": partial(fastamp.recover, A, method="sbl"),
         "channel": partial(fastamp.recover, A, channel=fastamp.OneBit()),
         "prior": partial(fastamp.recover, A, prior=SimpleNamespace(denoise=None)),
         "MatrixLinearOperator": partial(fastamp.recover, aslinearoperator(np.eye(8))),

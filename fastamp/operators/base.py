@@ -66,7 +66,7 @@ class Operator(ABC):
         return None if gram is None else float(np.mean(gram.d)) * self.shape[0]
 
     def columns(self, index: np.ndarray) -> Array:
-        """The chosen columns, one per row: a (len(index), M) block."""
+        """The chosen columns, one per row: a (len(index), M) block, which is where `index` is."""
         units = np.zeros((len(index), self.shape[1]), self.dtype)
         units[np.arange(len(index)), index] = 1
         return self.forward(units)

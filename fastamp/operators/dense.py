@@ -33,7 +33,7 @@ class Dense(Operator):
         return np.conjugate(out, out=out)
 
     def columns(self, index: np.ndarray) -> Array:
-        return contiguous(self.matrix.T[index])
+        return beside(index, contiguous(self.matrix.T[index]))
 
 
 def _product(block: Array, matrix: Any, out: Array | None) -> Array:

@@ -70,7 +70,7 @@ class Balanced(Operator):
     """A with the part that all its rows share shrunk by `shrink`, and its columns divided by `norms`."""
 
     def __init__(self, A: Operator, shrink: float, norms: np.ndarray, frobenius_sq: float) -> None:
-        self.A, self.shrink, self.norms = A, shrink, norms
+        self.A, self.shrink, self.norms, self.places = A, shrink, norms, A.places
         self.shape, self.dtype, self._frobenius_sq = A.shape, A.dtype, frobenius_sq
         self._inverse = {np.dtype(real): (1 / norms).astype(real) for real in (np.float32, np.float64)}
 
@@ -84,8 +84,7 @@ class Balanced(Operator):
         return u
 
     def columns(self, index: np.ndarray) -> Array:
-        columns = self.A.columns(index)
-        return self.measured(columns / beside(columns, self.norms[index, None]))
+        return self.measured(self.A.columns(index) / kept_beside(index, self.norms)[index, None])
 
     def frobenius_sq(self) -> float:
         return self._frobenius_sq

@@ -88,7 +88,7 @@ class Sparse(Operator):
         return float(self.totals[2].sum())
 
     def columns(self, index: np.ndarray) -> Array:
-        return self._by_column[index].toarray()
+        return beside(index, self._by_column[index].toarray())
 
     def _gpu_product(self, block: Array, out: Array, adjoint: bool) -> Array:
         """From a CSR copy in the product's type, which CuPy would otherwise make each time."""

@@ -1,9 +1,11 @@
 """How to tell that columns can be mistaken for each other, and the hand-over to the solver for that case."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from fastamp.device import on_gpu, to_host
 from fastamp.priors import BernoulliGaussian, GaussianMixture, unchecked
 from fastamp.solver import likeness, sbl
 from fastamp.solver.prepared import Prepared
@@ -42,6 +44,8 @@ def worth_trying(task: Task) -> bool:
 
 def search(task: Task, earlier: list[Answer | None]) -> list[Answer]:
     """Solve each problem by sparse Bayesian learning, with any earlier answer's support as one more start."""
+    if on_gpu(task.y):  # the search runs on the host, which gets A's products and columns from the device
+        task, earlier = replace(task, y=to_host(task.y)), [answer and answer.fetched() for answer in earlier]
     answers = []
     for t, answer in enumerate(earlier):
         found = _search(task, t, [] if answer is None else [np.flatnonzero(answer.support_prob > 0.5)])

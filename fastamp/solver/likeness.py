@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fastamp.device import to_host
 from fastamp.operators.dense import Dense
 from fastamp.solver.krylov import random_signs
 from fastamp.solver.prepared import Prepared
@@ -18,6 +19,7 @@ def typical(A: Prepared, x: np.ndarray, balanced: bool = False) -> float:
     If `balanced`, a part that all rows share does not count, as it does not for message passing.
     """
     operator: Any = A.operator
+    x = to_host(x)
     norms = sizes = np.sqrt(A.survey.energies) if A.gram is None or A.explicit else np.ones(A.shape[1])
     if balanced and A.gram is None:
         operator = A.balanced(True)[0].operator
@@ -33,10 +35,11 @@ def typical(A: Prepared, x: np.ndarray, balanced: bool = False) -> float:
 def greatest(A: Prepared, x: np.ndarray, active: np.ndarray) -> float:
     """Between any active column and any other, in the few pairs that look most alike in a sketch of A."""
     operator = A.operator if A.regular else A.balanced(True)[0].operator
+    x, active = to_host(x), to_host(active)
     if "sketch" not in A.derived:
         m = A.shape[0]
         if isinstance(operator, Dense):  # on a regular matrix, any rows will do
-            sketch = operator.matrix[np.linspace(0, m - 1, min(m, _SKETCH)).astype(int)].conj()
+            sketch = to_host(operator.matrix[np.linspace(0, m - 1, min(m, _SKETCH)).astype(int)]).conj()
         else:
             sketch = operator.backward(random_signs(_SKETCH, m, operator.dtype))
         A.derived["sketch"] = _unit(sketch.T).astype(np.complex64 if sketch.dtype.kind == "c" else np.float32)

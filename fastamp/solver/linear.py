@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from fastamp.device import beside, contiguous, kept_beside, to_host
+from fastamp.device import GPU, beside, contiguous, cuda, kept_beside, to_host
 from fastamp.kernels.layout import Chunks, chunked
 from fastamp.kernels.vector import energy
 from fastamp.operators.base import Array, Operator, filled
@@ -124,11 +124,11 @@ def factorise(A: Operator, shape: tuple[int, int], world: World) -> Spectral:
     """From the smaller Gram matrix, which is built a block of columns at a time, in double precision."""
     (m, n), wide = A.shape, np.result_type(A.dtype, float)
     blocks = np.array_split(np.arange(n), n // max(2**22 // m, 1) + 1)
+    library = cuda().cupy if A.places == GPU else np
     left = m <= n or world.size > 1  # A^H A would mix the columns of different ranks
-    gram = np.zeros((m, m) if left else (n, n), wide)
-    for index in filter(len, blocks):
+    gram = library.zeros((m, m) if left else (n, n), wide)
+    for index in map(library.asarray, filter(len, blocks)):
         columns = A.columns(index).astype(wide, copy=False)
-        gram = beside(columns, gram)
         if left:
             gram += columns.T @ columns.conj()
         else:

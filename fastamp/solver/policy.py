@@ -9,7 +9,7 @@ __lazy_modules__ = [
 
 from itertools import pairwise
 
-from fastamp.device import on_gpu
+from fastamp.device import on_gpu, to_host
 from fastamp.solver import bottleneck, coherent, likeness, pictures
 from fastamp.solver.candidates import Candidates
 from fastamp.solver.gamp import GAMP
@@ -19,6 +19,7 @@ from fastamp.solver.vamp import VAMP
 
 _FEW_ROWS = 128  # with no more rows than this, the large-system limit behind message passing is a poor guide
 _TWINS = 0.9  # the cosine of two columns beyond which it is none
+_HOST_TRANSFORM = 2**20  # the look for twins runs on the host, where a longer one would dwarf a GPU solve
 
 
 def solve(task: Task, method: str) -> list[Answer]:
@@ -44,7 +45,7 @@ def solve(task: Task, method: str) -> list[Answer]:
             attempt(lambda part: run(GAMP(part, picky=True)))
         elif auto and not A.factorisable and not A.balanced(mix)[1]:
             attempt(lambda part: run(GAMP(part.balanced(prior_on_x=True), picky=True)))
-        if auto and host and None in best and _defeats_conjugate_gradients(task):
+        if auto and None in best and _defeats_conjugate_gradients(task):
             attempt(search)
         attempt(lambda part: run(VAMP(part.balanced(prior_on_x=True))), lambda a: _doubtful(a, task))
         if any(a.method == "vamp" for a in best) and A.balanced(mix)[1] and not task.prior_has_units:
@@ -53,9 +54,9 @@ def solve(task: Task, method: str) -> list[Answer]:
         return best
 
     bottleneck.retry(task, best)
-    if host and coherent.worth_trying(task):
+    if coherent.worth_trying(task):
         attempt(search, lambda a: _confusable(a, task))
-    elif host and coherent.unsupported(task) is None:
+    elif coherent.unsupported(task) is None and (host or A.explicit or A.shape[1] <= _HOST_TRANSFORM):
         for answer in best:
             if answer.status == "converged" and _lost_among_twins(answer, task):
                 answer.status = "stalled"
@@ -105,7 +106,7 @@ def _defeats_conjugate_gradients(task: Task) -> bool:
     return (
         likeness.typical(
             task.A,
-            task.A.operator.backward(task.y[:1])[0] / task.A.survey.energies.clip(1e-300),
+            task.A.operator.backward(to_host(task.y[:1]))[0] / task.A.survey.energies.clip(1e-300),
             balanced=True,
         )
         > _TWINS

@@ -89,7 +89,10 @@ class Posed:
         if self.group_of is not None:
             mean, var, rate = np.array([_moments(prior) for prior in answer.priors])[self.group_of].T
             fills = mean if answer.x.dtype.kind == "c" else mean.real, var.real, rate.real
-        x, x_var, support_prob = map(self.restore, (answer.x, answer.x_var, answer.support_prob), fills)
+        arrays: Any = answer.x, answer.x_var, answer.support_prob
+        if type(answer.x) is not type(self.y):  # from the search, which runs on the host
+            arrays = tuple(beside(self.y, array) for array in arrays)
+        x, x_var, support_prob = map(self.restore, arrays, fills)
         return x, x_var, support_prob
 
 

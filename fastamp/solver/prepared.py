@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from fastamp import checks
-from fastamp.device import to_host
 from fastamp.operators.adjoint import check_adjoint
 from fastamp.operators.base import Gram, Operator
 from fastamp.operators.convert import as_operator
@@ -68,10 +67,6 @@ class Prepared:
             return survey
         if (totals := getattr(A, "totals", None)) is not None:
             return Survey(totals[0], totals[1], totals[2] > 0)
-        if (matrix := getattr(A, "matrix", None)) is not None:  # sparse, on a GPU
-            power = abs(matrix).astype(float).power(2)
-            sums = matrix.sum(0, dtype=np.result_type(A.dtype, float))
-            return Survey(*map(to_host, (sums, power.sum(0), power.sum(1) > 0)))
         return _probed(A)
 
     @cached_property

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastamp.device import to_host
 from fastamp.kernels.layout import Chunks
 from fastamp.operators.base import Array
 from fastamp.priors import BernoulliGaussian, GaussianMixture, unchecked
@@ -78,6 +79,12 @@ class Answer:
     load: float = 0.0  # the degrees of freedom that were fitted, as a share of M
     evidence: float = -np.inf  # an estimate of log p(y), where the method has one
     regular: bool = False  # whether A has orthogonal rows, or acted as if its entries were independent
+
+    def fetched(self) -> "Answer":
+        """The same with its arrays on the host."""
+        return replace(
+            self, **{name: to_host(getattr(self, name)) for name in ("x", "x_var", "support_prob")}
+        )
 
 
 def nothing(task: Task, t: int, method: str) -> Answer:
