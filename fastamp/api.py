@@ -118,6 +118,9 @@ def recover(
             y = checks.signs(y, weights)
         with np.errstate(all="ignore"):
             posed = pose(A, y, weights, groups, real or nonnegative, world)
+            free = isinstance(prior, BernoulliGaussian | GaussianMixture) and not any(prior.means or ())
+            if posed.y.dtype.kind == "c" and free and channel is None and not on_gpu(y):
+                posed.straighten()
         _check_model(posed, prior, channel, nonnegative)
         if noise_var is not None:
             noise_var = checks.variances(noise_var, len(posed.y)) / posed.noise_factor

@@ -152,3 +152,10 @@ def unchecked[P](kind: type[P], **values: Any) -> P:
     prior = object.__new__(kind)
     prior.__dict__.update(values)
     return prior
+
+
+def one_gaussian(like: Any, rate: float, mean: complex, var: float) -> Any:
+    """A learned prior with one Gaussian, of the same class as `like`."""
+    if isinstance(like, BernoulliGaussian):
+        return unchecked(BernoulliGaussian, rate=rate, mean=mean, var=var)
+    return unchecked(GaussianMixture, components=1, rate=rate, weights=(1.0,), means=(mean,), vars=(var,))

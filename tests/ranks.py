@@ -10,7 +10,7 @@ from mpi4py import MPI
 from scipy.sparse.linalg import LinearOperator
 
 import fastamp
-from cases import explicit, nmse_db
+from cases import CASES, explicit, nmse_db
 from fastamp import recover
 from fastamp.kernels import threads
 from problems import foreign
@@ -72,6 +72,10 @@ def failures():
     ]:
         with pytest.raises(error, match=message):
             recover(**{"A": A, "y": case.y} | arguments, comm=comm)
+
+    blur = CASES["blur"]()
+    with pytest.warns(fastamp.ConvergenceWarning):  # the search that it needs cannot be sharded
+        assert not recover(blur.A[:, own(200)], blur.y, comm=comm).converged
 
     def stop(step):
         used = max(threads.limit.get(), *(pool["num_threads"] for pool in threadpoolctl.threadpool_info()))

@@ -210,3 +210,30 @@ def test_single_precision_stays_single_on_every_kind_of_matrix(dtype):
         result = recover(matrix, (matrix @ case.x).astype(dtype))
         assert result.x.dtype == dtype and result.x_var.dtype == np.float32
         assert nmse_db(result.x, case.x) < -100
+
+
+@pytest.mark.parametrize("matrix_type", [float, complex])
+@pytest.mark.parametrize("phase", [1 + 0j, 1j, np.exp(2j)])
+def test_real_data_in_a_complex_type(matrix_type, phase):
+    case = explicit(x="bernoulli")
+    result, expected = recover(case.A.astype(matrix_type), phase * case.y), recover(case.A, case.y)
+    assert nmse_db(result.x, phase * expected.x) < SAME
+    assert result.prior.means == pytest.approx([phase * mean for mean in expected.prior.means])
+
+
+def test_a_dropped_measurement_may_be_missing():
+    y, weights = np.where(np.arange(100) == 4, np.nan, Y), np.arange(100) != 4
+    assert nmse_db(recover(A, y, weights=weights).x, recover(A[weights], Y[weights]).x) < SAME
+    with pytest.raises(ValueError, match=r"y\[4\] is NaN"):
+        recover(A, y, weights=np.ones(100))
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_units_whose_squares_do_not_exist_are_refused(scale):
+    for arguments in (A * scale, Y), (A, Y * scale):
+        with pytest.raises(ValueError, match="square"):
+            recover(*arguments)
+
+
+def test_zero_data_with_outliers_give_zero():
+    assert not recover(A, 0 * Y, channel=fastamp.Outliers()).x.any()

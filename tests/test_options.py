@@ -263,3 +263,14 @@ def test_running_out_of_iterations_is_reported():
 def test_exact_data_are_recovered_close_to_the_limit(x, m, k):
     cases = [explicit(seed, x=x, m=m, k=k, snr_db=np.inf) for seed in range(8)]
     assert sum(nmse_db(recover(case.A, case.y).x, case.x) < -200 for case in cases) >= 6
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_shared_support_on_a_sensor_array(seed):
+    rng, bearings = np.random.default_rng(seed), np.radians(np.arange(-60, 61))
+    A, x = np.exp(1j * np.pi * np.outer(np.arange(24), np.sin(bearings))), np.zeros((121, 8), complex)
+    sources = np.sort(rng.choice(121, 4, replace=False))
+    x[sources] = rng.standard_normal((4, 16)).view(complex)
+    result = recover(A, observe(rng, A, x, 20).y, shared_support=True)
+    assert np.array_equal(np.flatnonzero(result.support_prob[:, 0] > 0.5), sources)
+    assert nmse_db(result.x, x) < -25

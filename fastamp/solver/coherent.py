@@ -1,12 +1,11 @@
 """How to tell that columns can be mistaken for each other, and the hand-over to the solver for that case."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from fastamp.device import on_gpu, to_host
-from fastamp.priors import BernoulliGaussian, GaussianMixture, unchecked
+from fastamp.priors import BernoulliGaussian, GaussianMixture, one_gaussian
 from fastamp.solver import likeness, sbl
 from fastamp.solver.prepared import Prepared
 from fastamp.solver.task import Answer, Task
@@ -17,7 +16,8 @@ def is_coherent(A: Prepared, answer: Answer) -> bool:
     sketched = A.explicit or A.gram is None  # a fast transform's columns are all much the same
     if sketched and likeness.greatest(A, answer.x, answer.support_prob > 0.3) > 0.7:
         return True
-    return likeness.typical(A, answer.x) > 0.6
+    # A part that all rows share makes every cosine about 0.5, and does message passing no harm.
+    return likeness.typical(A, answer.x, balanced=True) > 0.6 or likeness.typical(A, answer.x) > 0.8
 
 
 def unsupported(task: Task) -> str | None:
@@ -39,7 +39,8 @@ def require_support(task: Task) -> None:
 
 
 def worth_trying(task: Task) -> bool:
-    return unsupported(task) is None and sbl.affordable(task.A.operator)
+    dense = (getattr(task.prior, "rate", None) or 0) > 0.5  # there is then no support to search for
+    return unsupported(task) is None and not dense and sbl.affordable(task.A.operator)
 
 
 def search(task: Task, earlier: list[Answer | None]) -> list[Answer]:
@@ -98,16 +99,11 @@ def _search(task: Task, t: int, starts: list[np.ndarray]) -> Answer:
         **given,
     )
 
-    if isinstance(prior, BernoulliGaussian):
-        learned: Any = unchecked(BernoulliGaussian, rate=found.rate, mean=found.mean, var=found.var)
-    else:
-        slab = {"weights": (1.0,), "means": (found.mean,), "vars": (found.var,)}
-        learned = unchecked(GaussianMixture, components=1, rate=found.rate, **slab)
     return Answer(
         found.x,
         found.x_var,
         found.support_prob,
-        [learned] * len(task.chunks.sizes),
+        [one_gaussian(prior, found.rate, found.mean, found.var)] * len(task.chunks.sizes),
         float(found.noise_var),
         status="converged" if found.converged else status,
         method="sbl",

@@ -194,6 +194,10 @@ def _units(task: Task) -> np.ndarray:
     if task.channel is not None:
         return typical_size(task.channel, y) * np.sqrt(y.shape[1])
     size = np.sqrt(energy(chunked(0, y.shape[1]), y))
+    if not (min(size.flat) > 1e-130 and max(size.flat) < 1e130):
+        raise ValueError(
+            "y is too large or too small to square: rescale it so that its norm is within 1e±130"
+        )
     if y.dtype.kind != "c":
         return size
     head = to_host(y[:, :64])

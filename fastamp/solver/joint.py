@@ -1,30 +1,34 @@
 """One support for several problems on coherent columns, by a search under the Bernoulli-Gaussian evidence."""
 
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 
-from fastamp.operators.base import Operator
+from fastamp.priors import BernoulliGaussian, GaussianMixture, one_gaussian
+from fastamp.solver.task import Answer, Task
 
 _LARGEST = 64  # columns in a support; the cost grows as the fourth power of their number
 
 
-class Joint(NamedTuple):
-    """The posterior given one support."""
+def applies(task: Task) -> bool:
+    """Whether the search is affordable, and can honour all that was given."""
+    free = (
+        task.prior in (GaussianMixture(), BernoulliGaussian())
+        and task.channel is None
+        and not task.nonnegative
+    )
+    return task.shared_support and free and task.A.world.size == 1 and task.A.shape[1] <= 2**14
 
-    x: np.ndarray  # (T, N)
-    x_var: np.ndarray
-    support_prob: np.ndarray
-    var: float
-    noise_var: float
-    settled: bool
 
-
-def search(A: Operator, energies: np.ndarray, y: np.ndarray, noise_var: float | None) -> Joint:
-    """Columns are added, swapped and dropped until none gains. `energies` are the columns' squared norms, and y is (T, M)."""
-    (count, m), n, c = y.shape, A.shape[1], 1.0 if y.dtype.kind == "c" else 0.5
+def search(task: Task) -> list[Answer]:
+    """Add, swap and drop columns until none gains, and return the posterior on that support."""
+    A, y, energies = task.A.operator, task.y.astype(np.result_type(task.y, float)), task.A.survey.energies
+    if not task.A.explicit:  # the survey is then an estimate
+        blocks = np.array_split(np.arange(len(energies)), len(energies) // 64 + 1)
+        energies = np.concatenate([np.sum(abs(A.columns(index)) ** 2, 1) for index in blocks])
+    noise_var = task.noise_var is not None and float(task.noise_var.mean())
+    (count, m), n, c = y.shape, A.shape[1], task.c
     matched, power = A.backward(y).T, np.vdot(y, y).real / y.size
 
     @cache
@@ -47,6 +51,7 @@ def search(A: Operator, energies: np.ndarray, y: np.ndarray, noise_var: float | 
         return gain - np.log((n - len(support)) / (len(support) + 1))
 
     support: list[int] = []
+    history = []
     phi, psi, before = m * power / energies.mean(), noise_var or power / 10, None
     for _ in range(2 * _LARGEST):
         # Each member in turn gives way to the best column, or to none. The last turn may add one.
@@ -61,9 +66,18 @@ def search(A: Operator, energies: np.ndarray, y: np.ndarray, noise_var: float | 
         x, x_var = np.zeros((count, n), y.dtype), np.zeros(n)
         x[:, support], x_var[support] = mean.T, psi * covariance.diagonal().real
         left, used = np.sum(abs(y - A.forward(x)) ** 2), len(support) - x_var.sum() / phi
+        history.append((left / (y.size * power), psi))
         state = sorted(support), round(np.log(psi), 2)
         if settled := state == before or len(support) > _LARGEST:
             break
         before, phi = state, np.mean(abs(mean) ** 2) + x_var[support].mean() if support else phi
         psi = noise_var or max(left / (count * (m - used)), 1e-12 * power)
-    return Joint(x, x_var, np.minimum(prob, 1), float(phi), float(psi), settled and len(support) <= _LARGEST)
+
+    priors = [one_gaussian(task.prior, len(support) / n, 0.0, float(phi))] * len(task.chunks.sizes)
+    rest = x_var.astype(task.y.real.dtype), np.minimum(prob, 1).astype(task.y.real.dtype), priors, float(psi)
+    status = "converged" if settled and len(support) <= _LARGEST else "stalled"
+    # Message passing is no rival on such columns, so its evidence is not weighed.
+    return [
+        Answer(row, *rest, status=status, method="sbl", history=np.array(history), evidence=np.inf)
+        for row in x.astype(task.y.dtype)
+    ]

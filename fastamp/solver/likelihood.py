@@ -33,6 +33,7 @@ def typical_size(channel: Any, y: np.ndarray) -> np.ndarray:
     """The root mean square that A x is first taken to have."""
     size = abs(y).astype(float)
     rms = np.sqrt(np.mean(size**2, axis=1, keepdims=True))
+    rms[rms == 0] = 1
     if not isinstance(channel, Outliers):
         return rms
     robust = np.quantile(size, 0.683, axis=1, keepdims=True)  # one deviation of a Gaussian

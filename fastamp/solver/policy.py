@@ -3,6 +3,7 @@
 __lazy_modules__ = [
     "fastamp.solver.bottleneck",
     "fastamp.solver.coherent",
+    "fastamp.solver.joint",
     "fastamp.solver.likeness",
     "fastamp.solver.pictures",
 ]
@@ -10,7 +11,7 @@ __lazy_modules__ = [
 from itertools import pairwise
 
 from fastamp.device import on_gpu, to_host
-from fastamp.solver import bottleneck, coherent, likeness, pictures
+from fastamp.solver import bottleneck, coherent, joint, likeness, pictures
 from fastamp.solver.candidates import Candidates
 from fastamp.solver.gamp import GAMP
 from fastamp.solver.loop import run
@@ -56,9 +57,11 @@ def solve(task: Task, method: str) -> list[Answer]:
     bottleneck.retry(task, best)
     if coherent.worth_trying(task):
         attempt(search, lambda a: _confusable(a, task))
-    elif coherent.unsupported(task) is None and (host or A.explicit or A.shape[1] <= _HOST_TRANSFORM):
+    elif host and joint.applies(task):
+        attempt(joint.search, lambda a: not _swift(a) and likeness.typical(A, a.x, balanced=True) > 0.7)
+    elif host or A.explicit or A.shape[1] <= _HOST_TRANSFORM:
         for answer in best:
-            if answer.status == "converged" and _lost_among_twins(answer, task):
+            if answer.status == "converged" and any(A.world.gather(_lost_among_twins(answer, task))):
                 answer.status = "stalled"
     return best
 
@@ -115,6 +118,7 @@ def _defeats_conjugate_gradients(task: Task) -> bool:
 
 def _lost_among_twins(answer: Answer, task: Task) -> bool:
     """Whether message passing has picked a support where it cannot tell the columns apart."""
-    if _swift(answer) or not 0 < answer.support_prob.mean() < 0.5:
+    if _swift(answer) or not 0 < answer.support_prob.sum() < len(answer.x) / 2:
         return False
-    return likeness.typical(task.A, answer.x, balanced=True) > _TWINS
+    own = getattr(task.A, "part", task.A)  # a rank looks among its own columns
+    return likeness.typical(own, answer.x, balanced=True) > _TWINS

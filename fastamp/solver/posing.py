@@ -14,6 +14,7 @@ from fastamp.operators.algebra import RealPart
 from fastamp.operators.base import Array, Operator
 from fastamp.operators.dense import Dense
 from fastamp.operators.restricted import Restricted
+from fastamp.priors import unchecked
 from fastamp.result import Result
 from fastamp.solver.prepared import Prepared
 from fastamp.solver.sharded import Sharded, ShardedChunks, require_agreement
@@ -34,6 +35,25 @@ class Posed:
     kept: np.ndarray | None = None  # the user's coefficient behind each column
     group_of: np.ndarray | None = None  # of each of the user's coefficients, if some are left out
     noise_factor: float = 1.0  # the user's noise variance over ours
+    phases: np.ndarray | None = None  # (T,): the user's y and x are these times ours
+
+    def straighten(self) -> None:
+        """Make real the problems that are so but for their type or a phase. The complex model would expect
+        half of the noise in a direction where there is none."""
+        A, y, matrix = self.A, self.y, getattr(self.A.operator, "matrix", None)
+        if A.operator.dtype.kind == "c":
+            if type(matrix) is not np.ndarray or matrix[0].imag.any() or matrix.imag.any():
+                return
+            A = Prepared(Dense(np.ascontiguousarray(matrix.real)), batch=len(y) > 1)
+        phases = np.exp(1j * np.angle(y[np.arange(len(y)), abs(y).argmax(1)]))
+        y = y * phases.conj()[:, None].astype(y.dtype)
+        if (abs(y.imag).max(1) <= 100 * np.finfo(y.dtype).eps * y.real.max(1)).all():
+            self.A, self.y, self.phases = A, np.ascontiguousarray(y.real), phases
+
+    def estimate(self, x: Array, problems: Any) -> Array:
+        """A block of our x as the user's."""
+        x = self.restore(x)
+        return x if self.phases is None else x * self.phases[problems, None].astype(np.result_type(x, 1j))
 
     @property
     def chunks(self) -> Chunks:
@@ -53,6 +73,10 @@ class Posed:
         arrays = zip(*map(self._restored, answers), strict=True)
         stack: Any = np.stack if on_gpu(self.y) else np.array
         x, x_var, support_prob = (stack(rows).T if self.batch else rows[0] for rows in arrays)
+        if self.phases is not None:
+            x = x * self.phases.astype(np.result_type(x, 1j))
+            for answer, phase in zip(answers, self.phases.tolist(), strict=True):
+                answer.priors = [_turned(prior, phase) for prior in answer.priors]
         priors = [
             a.priors[0] if self.labels is None else dict(zip(self.labels, a.priors, strict=True))
             for a in answers
@@ -99,7 +123,7 @@ class Posed:
 def pose(
     A: Any, y: Any, weights: Any = None, groups: Any = None, real: bool = False, world: World = ALONE
 ) -> Posed:
-    y = checks.numeric(y, "y", gpu=True)
+    y = checks.numeric(y, "y", finite=weights is None, gpu=True)
     if on_gpu(y) and hasattr(A, "matvec") and not isinstance(A, Operator):
         raise refuse(f"A, an operator of another library or of your own ({type(A).__name__}),")
     if y.ndim not in (1, 2):
@@ -126,6 +150,9 @@ def pose(
     rows = roots = None
     if weights is not None:
         rows, roots = _weights(weights, m)
+        if not on_gpu(y):  # a measurement that is dropped may be missing
+            used = np.where(np.asarray(weights) > 0, y, 0)
+            checks.require_finite(used.T if batch else used[0], "y")
     if rows is not None or roots is not None or order is not None:
         _restrict(posed, rows, roots, order)
     if dtype.kind == "c" and (real or operator.real_domain):
@@ -136,7 +163,7 @@ def pose(
         posed.A = Sharded(posed.A, world)
         require_agreement(world, y=posed.y)
     if not posed.A.frobenius_sq:
-        raise ValueError("A is all zero, so y says nothing about x")
+        raise ValueError("A is all zero, or so small that its squares are, so y says nothing about x")
     return posed
 
 
@@ -221,6 +248,14 @@ def _weights(weights: Any, m: int) -> tuple[np.ndarray | None, np.ndarray]:
         raise ValueError("weights are all zero, which drops every measurement")
     rows = None if weights.all() else np.flatnonzero(weights)
     return rows, np.sqrt(weights if rows is None else weights[rows], dtype=float)
+
+
+def _turned(prior: Any, phase: complex) -> Any:
+    fields = vars(prior).copy()
+    if prior.means is not None:
+        means = tuple(mean * phase for mean in prior.means)
+        fields |= {"mean": means[0]} if "mean" in fields else {"means": means}
+    return unchecked(type(prior), **fields)
 
 
 def _moments(prior: Any) -> tuple[complex, float, float]:

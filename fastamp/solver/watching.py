@@ -71,7 +71,9 @@ def watching(
                 return False
             pick = slice(None) if posed.batch else 0
             scalars = residual[pick], noise[pick] * posed.noise_factor
-            step = Step(method, count, *scalars, columns, x and (lambda: posed.restore(x())[pick].T))
+            step = Step(
+                method, count, *scalars, columns, x and (lambda: posed.estimate(x(), columns)[pick].T)
+            )
             with np.errstate(**caller_errors):
                 return any(posed.A.world.gather(bool(callback(step))))
 
