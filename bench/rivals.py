@@ -89,7 +89,7 @@ def bcs(case):
 
 
 def _with_best_noise(method, case):
-    """Both overfit by 3 dB or more with the true noise variance or a learned one, so each gets a multiple."""
+    """Both overfit with the true noise variance or a learned one, so each gets a multiple."""
     runs = [partial(method, case.A, case.y, noise_var=factor * case.noise_var) for factor in (8, 40)]
     return min(runs, key=lambda run: nmse_db(run(), case.x))
 

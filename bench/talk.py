@@ -1,6 +1,6 @@
 """Redraw the figures of Vila and Schniter's EM-BG-AMP talk (Asilomar 2011), and print their numbers.
 
-    python bench/talk.py                    # a few minutes
+    python bench/talk.py                    # about ten minutes on two cores
     python bench/talk.py --full             # hours
     python bench/talk.py error tails        # some of the figures
     python bench/talk.py rates              # the default call's recovery rates near the limits, 200 seeds

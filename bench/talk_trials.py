@@ -39,7 +39,7 @@ def jobs(figure, full):
     match figure:
         case "transitions":
             deltas = np.arange(1, 20) / 20 if full else np.arange(1, 10) / 10
-            points = [at(kind, delta, 0, 20 if full else 2) for kind in SIGNALS for delta in deltas]
+            points = [at(kind, delta, 0, 20 if full else 1) for kind in SIGNALS for delta in deltas]
         case "bernoulli":
             grid = itertools.product((np.arange(14, 20) / 20)[::step], (np.arange(2, 20) / 20)[::step])
             points = [at("bernoulli", delta, rho * delta * N, 100 if full else 10) for delta, rho in grid]
