@@ -51,6 +51,13 @@ def test_exact_data_are_solved_to_rounding(size, kind, dtype, target):
     assert nmse_db(recover(A, (A @ case.x).astype(dtype)).x, case.x) < target
 
 
+@pytest.mark.parametrize("kind", ["iid", "mean", "binary"])
+@pytest.mark.parametrize("x", ["bernoulli", "br"])
+def test_exact_discrete_data_do_not_stop_while_tau_falls(x, kind):
+    for case in (explicit(seed, a=kind, x=x, snr_db=np.inf) for seed in range(3)):
+        assert nmse_db(recover(case.A, case.y).x, case.x) < -200
+
+
 @pytest.mark.parametrize("snr_db", [60, 100, 140])
 def test_narrow_arithmetic_does_not_show(snr_db):
     case = explicit(snr_db=snr_db)

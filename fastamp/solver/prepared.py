@@ -132,7 +132,7 @@ class Prepared:
             Balanced(self.operator, float(shrink) if mix else 1.0, norms[self.own], total), self.explicit
         )
         balanced.shape, balanced.world, balanced.entries = self.shape, self.world, self.entries
-        balanced.eps = self.eps / float(shrink)
+        balanced.eps = self.eps * float(np.sqrt(self.survey.energies.sum() / energies.sum()))
         return balanced, unequal
 
     @cached_property

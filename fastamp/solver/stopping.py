@@ -68,7 +68,7 @@ def judge(
             verdict = FAILED
         elif noise > 1e4 * past[BEST_TAU] and residual[t, 0] > 1e6 * floor[t, 0]:
             verdict = DIVERGED
-        elif residual[t, 0] <= floor[t, 0] or (past[LAST_CHANGE] < math.inf and to_come <= allowed):
+        elif residual[t, 0] <= floor[t, 0] or (noise > 0.75 * past[LAST_TAU] and to_come <= allowed):
             verdict = CONVERGED
         elif past[PATIENCE] > _PATIENCE:  # jitter is harmless if it is rounding, or small beside the error
             harmless = residual[t, 0] < 400 * floor[t, 0] or (moved < 0.015 * error and not astray)
