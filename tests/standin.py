@@ -130,6 +130,7 @@ class csr_array:
         forwarded,
         ("dtype", "shape", "ndim", "size", "T", "data", "indices", "indptr", "has_canonical_format"),
     )
+    nnz = size
     __abs__, __getitem__, __matmul__, __mul__ = (
         lambda self: wrapped(abs(self.memory)),
         lambda self, index: wrapped(self.memory[raw(index, index=True)]),

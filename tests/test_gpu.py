@@ -32,13 +32,14 @@ DTYPES = ["float32", "float64", "complex64", "complex128"]
 @pytest.fixture(params=["simulator", "device"])
 def gpu(request):
     """fastamp.kernels.cuda, on either."""
-    if request.param == "simulator":
-        with standin.simulated() as kernels:
-            yield kernels
-    elif not pytest.importorskip("cupy", reason="needs CuPy and a GPU").cuda.is_available():
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def device():
+    if not pytest.importorskip("cupy", reason="needs CuPy and a GPU").cuda.is_available():
         pytest.skip("needs a GPU")
-    else:
-        yield cuda()
+    return cuda()
 
 
 @pytest.fixture
@@ -262,6 +263,14 @@ def test_gpu_operators_with_complex_data(quick_gpu, kind, real):
     assert_same_solve(A, case.y, case.x, real=real)
 
 
+def test_gpu_gamp_on_a_sparse_matrix_of_integers(quick_gpu):
+    rng = np.random.default_rng(7)
+    case = observe(
+        rng, scipy.sparse.coo_array(rng.integers(-1, 2, (200, 400))), signal(rng, "bg", 400, 25), 30
+    )
+    assert assert_same_solve(case.A, case.y, case.x).method == "gamp"
+
+
 def test_gpu_conjugate_gradients(quick_gpu, monkeypatch):
     monkeypatch.setattr(prepared, "_LARGEST_FACTOR", 0)
     case = explicit(m=200, n=400, k=30, a="cond-1e1", snr_db=40, columns=2)
@@ -318,20 +327,23 @@ def test_gpu_arrays_of_other_libraries_come_in_without_a_copy(simulator, monkeyp
     assert nmse_db(fastamp.recover(A, y, weights=weights).x.get(), case.x) < -24
 
 
-def test_gpu_tensors_of_pytorch(gpu):
-    if gpu.cupy.ndarray is standin.ndarray:
-        pytest.skip("needs a GPU")
+def test_gpu_tensors_of_pytorch(device):
     torch, case = pytest.importorskip("torch"), explicit()
     A, y = (torch.as_tensor(array, device="cuda") for array in (case.A, case.y))
     assert fastamp.prepare(A).operator.matrix.data.ptr == A.data_ptr()
     assert nmse_db(torch.from_dlpack(fastamp.recover(A, y).x).cpu().numpy(), case.x) < -24
 
 
-def test_gpu_work_follows_the_current_stream(gpu):
-    if gpu.cupy.ndarray is standin.ndarray:
-        pytest.skip("needs a GPU")
+def test_gpu_benchmark_runs(device, capsys):
+    import gpu as benchmark
+
+    benchmark.main(["--shrink", "64", "--repeats", "1"])
+    assert capsys.readouterr().out.count("ratio") == 4
+
+
+def test_gpu_work_follows_the_current_stream(device):
     case = subsampled(n=2**20, transform="fft")
-    with gpu.cupy.cuda.Stream(non_blocking=True):
+    with device.cupy.cuda.Stream(non_blocking=True):
         assert_same_solve(native(case), case.y, case.x)
 
 
