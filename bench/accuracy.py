@@ -1,6 +1,7 @@
 """The error of `fastamp.recover(A, y)`, with no options, on the problems of cases.py.
 
     python bench/accuracy.py                  # medians over seeds 0 to 9, beside the peers
+    python bench/accuracy.py --bg             # with prior=BernoulliGaussian(), beside the toolbox's EM-BG
     python bench/accuracy.py --outliers       # 100 fresh seeds: runs 10 dB or more above the median
     python bench/accuracy.py --calibration    # 50 seeds: are x_var and support_prob right?
 
@@ -33,11 +34,11 @@ NOISY_GAUSSIAN = [
 ]
 
 
-def solves(name, seeds):
+def solves(name, seeds, **options):
     for seed in seeds:
         case = CASES[name](seed=seed)
         start = time.perf_counter()
-        result = fastamp.recover(case.A, case.y)
+        result = fastamp.recover(case.A, case.y, **options)
         yield case, result, time.perf_counter() - start
 
 
@@ -58,6 +59,17 @@ def table(names, seeds):
             f"{np.median(errors):9.2f}{max(errors):8.1f}{f'{sum(converged)}/{len(seeds)}':>11}"
             f"{1e3 * np.median(seconds):7.1f}  {'+'.join(np.unique(methods))}{'  MISSED' * bool(missed)}"
         )
+        yield missed
+
+
+def bg(names, seeds):
+    """The Bernoulli-Gaussian prior must come within 0.5 dB of the toolbox's EM-BG mode."""
+    print(f"{'case':15}{'toolbox':>8}{'fastamp':>9}")
+    for name in names:
+        runs, theirs = solves(name, seeds, prior=fastamp.BernoulliGaussian()), PEERS[name]["toolbox_bg"]
+        ours = np.median([nmse_db(r.x, c.x) for c, r, _ in runs])
+        missed = bool(theirs and ours > float(theirs) + 0.5)
+        print(f"{name:15}{theirs:>8}{ours:9.2f}{'  MISSED' * missed}")
         yield missed
 
 
@@ -89,22 +101,32 @@ def calibration(names, seeds):
     print(
         f"{'case':15}{'x_var / error':>14}   by fifths of support_prob: its mean / the share active (count)"
     )
+    pooled = []
     for name in names:
         runs = [
             (r.x_var, np.abs(r.x - c.x) ** 2, r.support_prob, c.x != 0) for c, r, _ in solves(name, seeds)
         ]
         variance, error, probability, active = map(np.concatenate, zip(*runs, strict=True))
-        excess = 10 * np.log10(variance.sum() / error.sum())
-        missed, cells = not abs(excess) <= 1.5, []
-        for inside in np.minimum(5 * probability, 4).astype(int) == np.arange(5)[:, None]:
-            if not inside.any():
-                cells.append("none")
-                continue
-            claimed, share = probability[inside].mean(), active[inside].mean()
-            missed |= abs(claimed - share) > 0.1
-            cells.append(f"{claimed:.2f}/{share:.2f} ({inside.sum()})")
-        print(f"{name:15}{excess:+11.2f} dB  ", *(f"{cell:18}" for cell in cells), "MISSED" * bool(missed))
+        excess, (cells, off) = 10 * np.log10(variance.sum() / error.sum()), fifths(probability, active)
+        missed = off or not abs(excess) <= 1.5
+        print(f"{name:15}{excess:+11.2f} dB  ", *cells, "MISSED" * bool(missed))
+        pooled.append((probability, active))
         yield missed
+    # One case has so few doubtful entries that chance alone can move their share by 0.1.
+    print(f"{'all together':31}", *fifths(*map(np.concatenate, zip(*pooled, strict=True)))[0])
+
+
+def fifths(probability, active):
+    """A table's cells, and whether any claim is off by more than 0.1."""
+    cells, off = [], False
+    for inside in np.minimum(5 * probability, 4).astype(int) == np.arange(5)[:, None]:
+        if not inside.any():
+            cells.append("none")
+            continue
+        claimed, share = probability[inside].mean(), active[inside].mean()
+        off |= abs(claimed - share) > 0.1
+        cells.append(f"{claimed:.2f}/{share:.2f} ({inside.sum()})")
+    return [f"{cell:18}" for cell in cells], off
 
 
 def main(argv=None):
@@ -113,6 +135,7 @@ def main(argv=None):
     )
     parser.add_argument("names", nargs="*", choices=PEERS, metavar="CASE", help=", ".join(PEERS))
     modes = parser.add_mutually_exclusive_group()
+    modes.add_argument("--bg", action="store_true", help=bg.__doc__)
     modes.add_argument("--outliers", action="store_true", help=outliers.__doc__)
     modes.add_argument("--calibration", action="store_true", help=calibration.__doc__)
     parser.add_argument("--seeds", type=int, help="how many seeds, in place of the mode's own number")
@@ -120,7 +143,9 @@ def main(argv=None):
     args = parser.parse_args(argv)
 
     report, names, first, count = table, PEERS, 0, 10
-    if args.outliers:
+    if args.bg:
+        report, names = bg, [name for name, row in PEERS.items() if row["toolbox_bg"]]
+    elif args.outliers:
         report, names, first, count = outliers, SPARSE, 1000, 100
     elif args.calibration:
         report, names, first, count = calibration, NOISY_GAUSSIAN, 0, 50

@@ -236,3 +236,20 @@ def test_zero_measurements_give_a_prior_with_numbers():
     assert recover(small().A, np.zeros(100)).prior.rate == 0
     prior = recover(small().A, np.zeros(100), prior=BernoulliGaussian(var=2)).prior
     assert (prior.rate, prior.mean, prior.var) == (0, 0, 2)
+
+
+@pytest.mark.parametrize("seed", [37, 42, 159, 332, 549])
+def test_a_few_alike_values_are_not_taken_for_a_discrete_signal(seed):
+    case = CASES["small"](seed)
+    assert nmse_db(recover(case.A, case.y).x, case.x) < -38
+
+
+def test_a_long_convolution_is_searched_in_windows(monkeypatch):
+    monkeypatch.setattr("fastamp.solver.windows._LONG", 1000)
+    monkeypatch.setattr("fastamp.solver.windows.CROWD", 0)
+    rng, lag = np.random.default_rng(0), np.arange(-20, 21) / 3
+    A = ops.Convolution(2000, np.roll(np.pad((1 - lag**2) * np.exp(-(lag**2) / 2), (0, 1959)), -10))
+    case, matrix = observe(rng, A, signal(rng, "bg", 2000, 30), 40), A @ np.eye(2000)
+    assert A.columns(np.array([0, 1995])) == pytest.approx(matrix.T[[0, 1995]], abs=1e-12)
+    result = recover(A, case.y)
+    assert result.n_iter == 4 and nmse_db(result.x, case.x) < oracle_db(matrix, case.y, case.x) + 6

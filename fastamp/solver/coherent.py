@@ -6,7 +6,7 @@ import numpy as np
 
 from fastamp.device import on_gpu, to_host
 from fastamp.priors import BernoulliGaussian, GaussianMixture, one_gaussian
-from fastamp.solver import likeness, sbl
+from fastamp.solver import likeness, sbl, windows
 from fastamp.solver.prepared import Prepared
 from fastamp.solver.task import Answer, Task
 
@@ -89,15 +89,12 @@ def _search(task: Task, t: int, starts: list[np.ndarray]) -> Answer:
 
     given = {"rate": prior.rate, "mean": prior.means and prior.means[0], "var": prior.vars and prior.vars[0]}
     noise_var = None if task.noise_var is None else task.noise_var[t, 0]
-    found = sbl.solve(
-        task.A.operator,
-        y,
-        starts=starts,
-        noise_var=noise_var,
-        nonnegative=task.nonnegative,
-        tick=tick,
-        **given,
-    )
+    given |= {"noise_var": noise_var, "nonnegative": task.nonnegative}
+    few = bool(starts) and len(starts[0]) < windows.CROWD
+    if few or (lags := windows.reach(task.A.operator)) is None:
+        found = sbl.solve(task.A.operator, y, starts=starts, tick=tick, **given)
+    else:
+        found = windows.solve(task.A.operator, y, lags, tick, **given)
 
     return Answer(
         found.x,

@@ -11,6 +11,7 @@ __lazy_modules__ = [
 from itertools import pairwise
 
 from fastamp.device import on_gpu, to_host
+from fastamp.priors import BernoulliGaussian, GaussianMixture
 from fastamp.solver import bottleneck, coherent, joint, likeness, pictures
 from fastamp.solver.candidates import Candidates
 from fastamp.solver.gamp import GAMP
@@ -75,7 +76,18 @@ def _swift(answer: Answer) -> bool:
     steps = residuals.tolist()
     rose = any(new > 1.1 * old for old, new in pairwise(steps))
     lingered = len(steps) > 10 and steps[-10] < 3 * steps[-1]
-    return len(steps) <= (25 if answer.method == "gamp" else 12) and not (rose or lingered)
+    return len(steps) <= (25 if answer.method == "gamp" else 12) and not (
+        rose or lingered or _by_chance(answer)
+    )
+
+
+def _by_chance(answer: Answer) -> bool:
+    """Whether the prior rests on a few entries, while narrow peaks or the noise may hide smaller ones."""
+    prior, built_in = answer.priors[0], isinstance(answer.priors[0], BernoulliGaussian | GaussianMixture)
+    if not built_in or prior.rate * len(answer.x) > 12:
+        return False
+    narrow = any(var < 0.5 * abs(mean) ** 2 for mean, var in zip(prior.means, prior.vars, strict=True))
+    return narrow or answer.history[-1, 0] > 1e-3
 
 
 def _doubtful(answer: Answer, task: Task) -> bool:
