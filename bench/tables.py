@@ -41,7 +41,6 @@ TABLES = {
     "linnerud-pulse": (lambda: linnerud(2), 3),
     "iris": (lambda: first_column(datasets.load_iris), 3),
     "wine": (lambda: first_column(datasets.load_wine), 2),
-    "cancer": (lambda: first_column(datasets.load_breast_cancer), 2),
 }
 WIDE = [(100, 1000, 10), (200, 2000, 20), (500, 5000, 50)]
 

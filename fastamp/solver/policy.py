@@ -83,11 +83,23 @@ def _swift(answer: Answer) -> bool:
 
 def _by_chance(answer: Answer) -> bool:
     """Whether the prior rests on a few entries, while narrow peaks or the noise may hide smaller ones."""
-    prior, built_in = answer.priors[0], isinstance(answer.priors[0], BernoulliGaussian | GaussianMixture)
-    if not built_in or prior.rate * len(answer.x) > 12:
+    few = (getattr(answer.priors[0], "rate", None) or 1) * len(answer.x) <= 12
+    return few and (_narrow(answer) or answer.history[-1, 0] > 1e-3)
+
+
+def _narrow(answer: Answer) -> bool:
+    """Whether the prior has a peak well away from zero."""
+    if not isinstance(prior := answer.priors[0], BernoulliGaussian | GaussianMixture):
         return False
-    narrow = any(var < 0.5 * abs(mean) ** 2 for mean, var in zip(prior.means, prior.vars, strict=True))
-    return narrow or answer.history[-1, 0] > 1e-3
+    peaks = zip(prior.means or (), prior.vars or (), strict=True)
+    return any(var < 0.5 * abs(mean) ** 2 for mean, var in peaks)
+
+
+def _too_small(answer: Answer, task: Task) -> bool:
+    """Whether A has few rows or columns. A light load on many regular columns needs only half as many."""
+    m, n = task.A.shape
+    easy = answer.regular and answer.load < 0.4 and n > 4 * _FEW_ROWS
+    return min(m, n) <= (_FEW_ROWS // 2 if easy else _FEW_ROWS)
 
 
 def _doubtful(answer: Answer, task: Task) -> bool:
@@ -97,7 +109,7 @@ def _doubtful(answer: Answer, task: Task) -> bool:
     m, n = task.A.shape
     crowded = answer.load > 0.5 and m > 0.8 * n  # GAMP is slow to resolve the weakest directions
     unsure = answer.method == "gamp" and not _swift(answer) and answer.history[-1, 0] > 1e-10
-    return unsure and (crowded or min(m, n) <= _FEW_ROWS)
+    return unsure and (crowded or _too_small(answer, task))
 
 
 def _confusable(answer: Answer, task: Task) -> bool:
@@ -109,7 +121,7 @@ def _confusable(answer: Answer, task: Task) -> bool:
         return A.explicit
     # A sparse x that fits exactly is the only one, unless columns are alike.
     exact = settled and answer.history[-1, 0] < 1e-10 and answer.support_prob.sum() < 0.9 * A.shape[0]
-    if not exact and (min(A.shape) <= _FEW_ROWS or not (settled or answer.regular)):
+    if not exact and (_too_small(answer, task) or not (settled or answer.regular)):
         return True
     return coherent.is_coherent(A, answer)
 
