@@ -274,3 +274,11 @@ def test_a_shared_support_on_a_sensor_array(seed):
     result = recover(A, observe(rng, A, x, 20).y, shared_support=True)
     assert np.array_equal(np.flatnonzero(result.support_prob[:, 0] > 0.5), sources)
     assert nmse_db(result.x, x) < -25
+
+
+@pytest.mark.parametrize("x", ["br", "bernoulli"])
+def test_discrete_values_are_exploited_under_many_orthogonal_rows(x):
+    rng, n = np.random.default_rng(0), 2**16
+    A = ops.SubsampledDCT(n, rng.random(n) < 0.5, rng.choice([-1, 1], n))
+    case = observe(rng, A, signal(rng, x, n, n // 10), 25)
+    assert nmse_db(recover(A, case.y).x, case.x) < -55

@@ -10,6 +10,7 @@ from fastamp.kernels.layout import (
     COUNT,
     FREE_MEANS,
     FREE_RATE,
+    FREE_TAU,
     FREE_VARS,
     FREE_WEIGHTS,
     MEAN_IM,
@@ -122,7 +123,7 @@ def contest(
     spread, top, total = stack(tau, MAX_POINTS), stack(tau, MAX_POINTS), stack(tau, MAX_POINTS)
     logs, factors = stack(tau, _WEIGHTS), stack(tau, _WEIGHTS)
     for i in range(first, last):
-        n, bins, out, noise = 0, table[i], sums[i], tau[i]
+        n, bins, out = 0, table[i], sums[i]
         for j in range(len(bins)):
             if bins[j, 0] > 0:
                 count[n], re[n], im[n] = bins[j, 0], bins[j, 1] / bins[j, 0], bins[j, 2] / bins[j, 0]
@@ -133,7 +134,7 @@ def contest(
             n += 1
         best = -math.inf
         for s in range(entries.shape[1]):
-            p, rule, before = entries[i, s], rules[i, s], -math.inf
+            p, rule, noise, before = entries[i, s], rules[i, s], tau[i], -math.inf
             if s:
                 # The mean of r^symmetry, with the largest values weighing most, shows the direction.
                 turns, along, across = symmetry[s - 1], 0.0, 0.0
@@ -171,7 +172,7 @@ def contest(
                     likelihood += count[j] * (top[j] + log(total[j]))
                     total[j] = count[j] / total[j]
 
-                occam = 0.0
+                occam = 3.0 * (rule & FREE_TAU > 0)
                 for k in range(len(p)):
                     if k == 0 or p[k, WEIGHT] > 0:
                         mu, phi = complex(p[k, MEAN_RE], p[k, MEAN_IM]), p[k, VAR]
@@ -198,4 +199,7 @@ def contest(
                 if gain < 0.02 or (step > 1 and scores[i, s] + 6 * gain < best):
                     break
                 _maximise(p, out, noise, rule)
+                if rule & FREE_TAU and out[0, COUNT] > 1:
+                    wider = noise + out[0, SPREAD] / out[0, COUNT]
+                    noise = wider if wider > tau[i] else tau[i]
             best = scores[i, s] if scores[i, s] > best else best

@@ -19,8 +19,8 @@ X_VAR, CHANGE, LOG_Z = range(1, 4)
 SUMS = 6
 MAX_COMPONENTS = 32
 # The bits of a mixture's rule, which say what EM may change. TIED components have one variance, and
-# their means one factor.
-FREE_RATE, FREE_WEIGHTS, FREE_MEANS, FREE_VARS, TIED = 1, 2, 4, 8, 16
+# their means one factor. FREE_TAU lets a shape raise tau while it competes.
+FREE_RATE, FREE_WEIGHTS, FREE_MEANS, FREE_VARS, TIED, FREE_TAU = 1, 2, 4, 8, 16, 32
 
 
 class Chunks:

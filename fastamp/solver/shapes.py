@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastamp.kernels.fit import MAX_CONTESTED
-from fastamp.kernels.layout import FREE_MEANS, FREE_RATE, FREE_VARS, FREE_WEIGHTS, TIED
+from fastamp.kernels.layout import FREE_MEANS, FREE_RATE, FREE_TAU, FREE_VARS, FREE_WEIGHTS, TIED
 
 _CENTRED, _FREE = FREE_WEIGHTS | FREE_VARS, FREE_WEIGHTS | FREE_MEANS | FREE_VARS
-_LEVELS = FREE_MEANS | FREE_VARS | TIED
+# Under orthogonal rows, noise can pass for narrow components near zero. Discrete shapes may then call it
+# noise, or they would lose to any mixture that has such components.
+_LEVELS = FREE_MEANS | FREE_VARS | TIED | FREE_TAU
 
 
 class Shapes(NamedTuple):
@@ -48,7 +50,7 @@ def shapes(count: int | None, given: int, alike: bool, complex_: bool, nonnegati
     and `alike` says that given means are equal."""
     if count == 1:
         table = [_scales(1, _FREE)]
-    elif count is not None and (given & ~FREE_RATE or count > MAX_CONTESTED):
+    elif count is not None and (given & _FREE or count > MAX_CONTESTED):
         # There will be no contest, so no two components may start alike.
         first = 1 if nonnegative else (1 - count) / 2
         table = [
@@ -64,7 +66,7 @@ def shapes(count: int | None, given: int, alike: bool, complex_: bool, nonnegati
         if not nonnegative:
             table.append(_levels(np.arange(count) - (count - 1) / 2, _FREE, 2))
     else:
-        table = [_scales(1), _levels([1], _FREE, 1), _scales(2), _scales(3), _one_sided(2), _one_sided(3)]
+        table = [_scales(1), _levels([1], _FREE | FREE_TAU, 1), _scales(2), _scales(3), _one_sided(2), _one_sided(3)]
         table.append(_levels([1, 2, 3], _FREE, 1))
         if not nonnegative:
             table += [_levels([-1, 1], _LEVELS, 2), _levels([-1, 1], _FREE, 2)]
