@@ -282,3 +282,12 @@ def test_discrete_values_are_exploited_under_many_orthogonal_rows(x):
     A = ops.SubsampledDCT(n, rng.random(n) < 0.5, rng.choice([-1, 1], n))
     case = observe(rng, A, signal(rng, x, n, n // 10), 25)
     assert nmse_db(recover(A, case.y).x, case.x) < -55
+
+
+@pytest.mark.parametrize("x", ["student", "lognormal"])
+def test_compressible_signals_under_orthogonal_rows_beat_the_lasso(x):
+    rng, n = np.random.default_rng(0), 2**13
+    A = ops.SubsampledDCT(n, rng.random(n) < 0.5, rng.choice([-1, 1], n))
+    case = observe(rng, A, signal(rng, x, n, 0), 25)
+    rival = min(nmse_db(fastamp.lasso(A, case.y, a * case.y.std()).x, case.x) for a in (0.3, 0.1, 0.03))
+    assert nmse_db(recover(A, case.y).x, case.x) < rival

@@ -199,7 +199,8 @@ def contest(
                 if gain < 0.02 or (step > 1 and scores[i, s] + 6 * gain < best):
                     break
                 _maximise(p, out, noise, rule)
-                if rule & FREE_TAU and out[0, COUNT] > 1:
+                if rule & FREE_TAU and out[0, COUNT] > 1:  # only for as long as the values are discrete
                     wider = noise + out[0, SPREAD] / out[0, COUNT]
-                    noise = wider if wider > tau[i] else tau[i]
+                    level = abs2(p[1, MEAN_RE]) + abs2(p[1, MEAN_IM])
+                    noise = wider if wider > tau[i] and 9 * (p[1, VAR] + wider) < level else tau[i]
             best = scores[i, s] if scores[i, s] > best else best

@@ -40,7 +40,9 @@ class Family:
         self.cut, self.shared = task.nonnegative, task.shared_support
         self.given = sum(bit for name, bit in _BITS.items() if getattr(prior, name) is not None)
         count, alike = getattr(prior, "components", 1), len(set(prior.means or ())) == 1
-        self.shapes = shapes(count, self.given | FREE_TAU * (task.A.gram is None), alike, task.c == 1, self.cut)
+        self.shapes = shapes(
+            count, self.given | FREE_TAU * (task.A.gram is None), alike, task.c == 1, self.cut
+        )
         self.contested = len(self.shapes.rules) > 1
 
 

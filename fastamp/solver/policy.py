@@ -12,7 +12,7 @@ from itertools import pairwise
 
 from fastamp.device import on_gpu, to_host
 from fastamp.priors import BernoulliGaussian, GaussianMixture
-from fastamp.solver import bottleneck, coherent, joint, likeness, pictures
+from fastamp.solver import bottleneck, coherent, joint, likeness, pictures, tails
 from fastamp.solver.candidates import Candidates
 from fastamp.solver.gamp import GAMP
 from fastamp.solver.loop import run
@@ -41,7 +41,7 @@ def solve(task: Task, method: str) -> list[Answer]:
         attempt(pictures.solve)
         return best
     elif A.gram is not None:
-        attempt(lambda part: run(VAMP(part)))
+        attempt(lambda part: tails.credit(part, run(VAMP(part))))
     else:
         if auto and A.regular:
             attempt(lambda part: run(GAMP(part, picky=True)))

@@ -66,7 +66,14 @@ def shapes(count: int | None, given: int, alike: bool, complex_: bool, nonnegati
         if not nonnegative:
             table.append(_levels(np.arange(count) - (count - 1) / 2, _FREE, 2))
     else:
-        table = [_scales(1), _levels([1], _FREE | FREE_TAU, 1), _scales(2), _scales(3), _one_sided(2), _one_sided(3)]
+        table = [
+            _scales(1),
+            _levels([1], _FREE | FREE_TAU, 1),
+            _scales(2),
+            _scales(3),
+            _one_sided(2),
+            _one_sided(3),
+        ]
         table.append(_levels([1, 2, 3], _FREE, 1))
         if not nonnegative:
             table += [_levels([-1, 1], _LEVELS, 2), _levels([-1, 1], _FREE, 2)]
