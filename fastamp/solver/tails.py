@@ -1,7 +1,7 @@
 """The small coefficients of a compressible x, under orthogonal rows.
 
-Such rows turn them into white noise, so no likelihood can tell them from it and EM leaves them out of x. Their
-energy is extrapolated instead, from the power law by which the visible coefficients grow in number.
+Such rows turn them into white noise, so no likelihood can tell them from it and EM leaves them out of x.
+Their energy is extrapolated instead, from the power law by which the visible coefficients grow in number.
 """
 
 import math
@@ -33,7 +33,7 @@ def credit(task: Task, answers: list[Answer]) -> list[Answer]:
         edge, size = _VISIBLE * math.sqrt((n / m - 1) * total + psi), abs(answer.x)
         counts = task.A.world.sum(np.array([1.0 * int((size > edge * k).sum()) for k in (1, 2, 4)]))
         near, far = np.log2((counts[:2] + 1) / (counts[1:] + 1)).tolist()
-        # One steep power law must hold over both octaves, or x is merely sparse, with values of several sizes.
+        # One steep power law must hold over both octaves, or x is merely sparse, in several sizes.
         if min(near, far + 0.3) < 0.9 or far > near + 0.7:
             continue
         index = min(near, _STEEPEST)
