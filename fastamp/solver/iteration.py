@@ -165,8 +165,9 @@ class Iteration:
             np.minimum(x_var, np.finfo(real).max, out=x_var)
         arrays = self.estimate(x, unit, reuse=True), x_var, np.subtract(1, off, out=off)
         learned = prior.describe(x.dtype.kind == "c"), (psi * square)[:, 0].tolist(), channels
+        common: dict[str, Any] = {"method": self.name, "regular": self.regular, "unknowns": self.n}
         return [
-            Answer(*values, method=self.name, load=load, evidence=score, regular=self.regular)  # type: ignore[misc]
+            Answer(*values, load=load, evidence=score, **common)  # type: ignore[misc]
             for *values, load, score in zip(*arrays, *learned, loads, scores, strict=True)
         ]
 

@@ -83,7 +83,7 @@ def _swift(answer: Answer) -> bool:
 
 def _by_chance(answer: Answer) -> bool:
     """Whether the prior rests on a few entries, while narrow peaks or the noise may hide smaller ones."""
-    few = (getattr(answer.priors[0], "rate", None) or 1) * len(answer.x) <= 12
+    few = (getattr(answer.priors[0], "rate", None) or 1) * answer.unknowns <= 12
     return few and (_narrow(answer) or answer.history[-1, 0] > 1e-3)
 
 

@@ -34,9 +34,9 @@ def credit(task: Task, answers: list[Answer]) -> list[Answer]:
         counts = task.A.world.sum(np.array([1.0 * int((size > edge * k).sum()) for k in (1, 2, 4)]))
         near, far = np.log2((counts[:2] + 1) / (counts[1:] + 1)).tolist()
         # One steep power law must hold over both octaves, or x is merely sparse, in several sizes.
-        if min(near, far + 0.3) < 0.9 or far > near + 0.7:
+        if min(near, far + 0.3) < 0.9 or far > near + 0.7 + 1 / math.sqrt(counts[2] + 1):
             continue
-        index = min(near, _STEEPEST)
+        index = min(max(near, (near + far) / 2), _STEEPEST)
         share = min(float(counts[0]) / n * edge**2 * index / (2 - index) / psi, 0.95)
         x = answer.x[None]
         answer.x = (x + share / step.d * A.backward(y[None] - A.forward(x)))[0]

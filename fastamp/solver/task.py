@@ -77,6 +77,7 @@ class Answer:
         default_factory=lambda: np.empty((0, 2))
     )  # the residual and the noise variance
     load: float = 0.0  # the degrees of freedom that were fitted, as a share of M
+    unknowns: int = 0  # N, of which x may be one rank's part
     evidence: float = -np.inf  # an estimate of log p(y), where the method has one
     regular: bool = False  # whether A has orthogonal rows, or acted as if its entries were independent
 
