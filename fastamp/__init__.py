@@ -1,6 +1,6 @@
 """Sparse recovery by approximate message passing, with nothing to tune."""
 
-__lazy_modules__ = ["fastamp.api", "fastamp.l1", "fastamp.priors", "fastamp.solver.watching"]
+__lazy_modules__ = ["fastamp", "fastamp.api", "fastamp.l1", "fastamp.priors", "fastamp.solver.watching"]
 
 from fastamp import operators, theory
 from fastamp.api import prepare, recover

@@ -9,6 +9,7 @@ from typing import Any
 import numba
 from numba.core import cgutils, types
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic, register_jitable
 
 # Everything in `fastmath=True` but the promise of finite values, which would hide a NaN.
@@ -29,7 +30,9 @@ class _Cache(FunctionCache):
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
-            return super().load_overload(sig, target_context)
+            # Numba would first load all that it needs to compile, which is a third of a warm start.
+            rtsys.initialize(target_context)
+            return self._load_overload(sig, target_context)
         except Exception:  # unpickling damaged bytes can raise anything
             with contextlib.suppress(OSError):
                 self.flush()

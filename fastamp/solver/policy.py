@@ -1,12 +1,6 @@
 """Which method solves which problem: the cheapest first, and the next only where the data object."""
 
-__lazy_modules__ = [
-    "fastamp.solver.bottleneck",
-    "fastamp.solver.coherent",
-    "fastamp.solver.joint",
-    "fastamp.solver.likeness",
-    "fastamp.solver.pictures",
-]
+__lazy_modules__ = ["fastamp.solver"]
 
 from itertools import pairwise
 
