@@ -9,6 +9,8 @@ import time
 import tracemalloc
 from statistics import median
 
+from fastamp.operators import narrow
+
 _FIRST_SOLVE = """
 import numpy as np, fastamp
 A = np.random.default_rng(0).standard_normal((100, 200))
@@ -48,6 +50,7 @@ def traced(run):
 
     The scratch space inside BLAS and SciPy's FFT is not seen.
     """
+    narrow._kept.clear()  # or the last solve's 16-bit copy would lend its memory unseen
     tracemalloc.start()
     try:
         return run(), tracemalloc.get_traced_memory()[1]

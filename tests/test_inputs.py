@@ -13,6 +13,7 @@ import fastamp
 from cases import explicit, nmse_db
 from fastamp import BernoulliGaussian, GaussianMixture, recover
 from fastamp import operators as ops
+from fastamp.operators import narrow
 from problems import SAME, foreign, small
 
 SIZES = {"small": {}, "swept": {"m": 301, "n": 603, "k": 50}}
@@ -93,6 +94,7 @@ def test_a_large_matrix_is_not_copied(form, share, tmp_path):
     }[form]()
     y = case.y.astype(A.dtype)
     assert nmse_db(recover(A, y).x, case.x) < -29
+    narrow._kept.clear()
     tracemalloc.start()
     recover(A, y)
     peak = tracemalloc.get_traced_memory()[1]

@@ -1,5 +1,8 @@
 """A dense matrix read once: its column sums, and a 16-bit copy that gives both products in one sweep."""
 
+import weakref
+from collections import deque
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +14,8 @@ from fastamp.operators.dense import Dense
 
 SMALL = 2**17  # entries; below this BLAS is as quick, and nothing needs compiling
 _TILE = 64  # rows
+_MOST_KEPT = 2**26  # entries of a 16-bit copy whose memory is kept for the next one
+_kept: deque[np.ndarray] = deque(maxlen=1)
 
 
 class Survey(NamedTuple):
@@ -65,7 +70,7 @@ def read(matrix: np.ndarray, narrow: bool) -> tuple[Survey, Dense | None]:
     (m, n), real, chunks = matrix.shape, matrix.real.dtype, _chunks(matrix)
     width = n * matrix.itemsize // real.itemsize
     sums, peaks = np.zeros((chunks, 2, width)), np.empty(m, real)
-    codes = np.empty((m, width), np.int16) if narrow else None
+    codes = _room(m, width) if narrow else None
 
     def survey(first: int, last: int) -> None:
         tile = None if matrix.flags.c_contiguous else np.empty((min(_TILE, m), n), matrix.dtype)
@@ -88,6 +93,19 @@ def read(matrix: np.ndarray, narrow: bool) -> tuple[Survey, Dense | None]:
     steps = peaks / np.float64(loops.LARGEST_CODE)
     rounding = width * (steps @ steps) / 12 / energy.sum()
     return Survey(total, energy, peaks != 0), Swept(matrix, codes, steps.astype(np.float32), rounding)
+
+
+def _room(m: int, n: int) -> np.ndarray:
+    """Memory for a 16-bit copy. On a virtual machine, fresh pages can cost more than the whole solve."""
+    block = np.empty(0, np.int16)
+    with suppress(IndexError):
+        block = _kept.pop()
+    if block.size != m * n:
+        block = np.empty(m * n, np.int16)
+    codes = block.reshape(m, n)
+    if block.size <= _MOST_KEPT:
+        weakref.finalize(codes, _kept.append, block)
+    return codes
 
 
 def swept(A: Dense) -> Dense:
