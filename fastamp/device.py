@@ -54,6 +54,12 @@ def kept_beside(block: Any, table: Any) -> Any:
     return _copies[key]
 
 
+def zeros(block: Any, length: int | None = None) -> Any:
+    """A block like this one, with rows of the same or another length. On the host it is not touched yet."""
+    shape = len(block), block.shape[1] if length is None else length
+    return (cuda().cupy if on_gpu(block) else np).zeros(shape, block.dtype)
+
+
 def contiguous(block: Any, dtype: Any = None) -> Any:
     """numpy.ascontiguousarray, which does not pass CuPy's arrays on to CuPy."""
     return (cuda().cupy if on_gpu(block) else np).ascontiguousarray(block, dtype)

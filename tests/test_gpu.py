@@ -87,7 +87,9 @@ def test_gpu_combine_and_energy(grid, dtype):
     for source in (None, start):
         out = moved(u)
         assert_close(
-            combine(chunks, a, out, b, moved(v), moved(source)), combine(chunks, a, u, b, v, source), dtype
+            combine(chunks, a, out, b, moved(v), moved(source), True),
+            combine(chunks, a, u, b, v, source, True),
+            dtype,
         )
         assert_close(out, u, dtype)
     assert_close(energy(chunks, moved(1e30 * u)), energy(chunks, 1e30 * u), dtype)

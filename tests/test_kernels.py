@@ -108,7 +108,7 @@ def test_em_climbs_to_the_true_mixture():
     for _ in range(40):
         sums = posterior(r, 0.1, theta)[3]
         likelihoods.append(sums[0, LOG_Z])
-        maximise(theta[None, None], sums[None, None], np.array([[0.1]]), np.array([[15]]))
+        maximise(0, 1, theta[None, None], sums[None, None], np.array([[0.1]]), np.array([[15]]))
     assert np.diff(likelihoods).min() > -1e-3
     assert theta == pytest.approx(truth, abs=0.03)
 

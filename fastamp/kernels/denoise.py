@@ -61,15 +61,17 @@ def _denoise(
     c = real(r.itemsize / detail.itemsize / 2)
     top, total, left = stack(detail, _BLOCK), stack(detail, _BLOCK), stack(detail, _BLOCK)
     mean, var = stack(r, _BLOCK), stack(detail, _BLOCK)
-    old, new = stack(detail, _SHARES), stack(detail, _SHARES)
+    old, new, heights = stack(detail, _SHARES), stack(detail, _SHARES), stack(detail, _BLOCK)
     for item in range(first, last):
         t, chunk = item // len(spans), item % len(spans)
         g, stop = spans[chunk, 0], spans[chunk, 2]
         p, tau, out = theta[t, g], real(taus[t, g]), sums[t, chunk]
+        for k in range(components):
+            heights[k] = log_height(p[k, WEIGHT], p[k, MEAN_RE], p[k, VAR], taus[t, g], c, cut is not None)
         for start in range(spans[chunk, 1], stop, _BLOCK):
             n, at = _BLOCK if start + _BLOCK < stop else stop - start, np.uintp(start)
 
-            height = real(log_height(p[0, WEIGHT], 0.0, 0.0, taus[t, g], c, False))
+            height = heights[0]
             for i in range(n):
                 top[i] = (
                     height
@@ -81,10 +83,7 @@ def _denoise(
             for k in range(1, components):
                 if p[k, WEIGHT] > 0:
                     mu, phi = as_number(r[t, at], p[k, MEAN_RE], p[k, MEAN_IM]), real(p[k, VAR])
-                    height = real(
-                        log_height(p[k, WEIGHT], p[k, MEAN_RE], p[k, VAR], taus[t, g], c, cut is not None)
-                    )
-                    own = (k - 1) * _BLOCK
+                    height, own = heights[k], (k - 1) * _BLOCK
                     for i in range(n):
                         size = None if scale is None else real(scale[at + np.uintp(i)])
                         exponent, factor, m, nu = component(
@@ -162,5 +161,5 @@ def denoise(
     if detail is None:
         detail = _NO_DETAIL[r.dtype.char]
     inputs = chunks.spans, r, tau, theta, scale, bias, cut or None
-    parallel(_denoise, len(r) * len(chunks.spans), r.nbytes, *inputs, x, detail, sums)
+    parallel(_denoise, len(r) * len(chunks.spans), 2 * r.nbytes, *inputs, x, detail, sums)
     return chunks.by_group(sums)

@@ -29,53 +29,54 @@ from fastamp.kernels.scalar import abs2, component, decay, em_terms, log, log_he
 MAX_POINTS = LEVELS * SECTORS
 MAX_CONTESTED = 8  # components
 _WEIGHTS = (MAX_CONTESTED + 1) * MAX_POINTS
+_PROMISE = 1.5  # nats of likelihood that a parent shape must gain
 _PSEUDO = 1e-2  # a count that every component is granted, so that none dies
 
 
 @lean_kernel
-def maximise(theta: np.ndarray, sums: np.ndarray, tau: np.ndarray, rules: np.ndarray) -> None:
-    """One M step for the mixture of each problem and group, in place."""
-    for t in range(theta.shape[0]):
-        for g in range(theta.shape[1]):
-            _maximise(theta[t, g], sums[t, g], tau[t, g], rules[t, g])
+def maximise(
+    first: int, last: int, theta: np.ndarray, sums: np.ndarray, tau: np.ndarray, rules: np.ndarray
+) -> None:
+    """One M step, in place, for these of the T G mixtures.
 
-
-@lean_kernel
-def _maximise(p: np.ndarray, s: np.ndarray, tau: float, rule: int) -> None:
-    """Only the labels count as hidden, not x. That has the fixed points of the usual EM step, and reaches
-    them much sooner when a component is narrow."""
-    active = rate = turn_re = turn_im = power = spread = var_weight = 0.0
-    for k in range(1, len(p)):
-        if p[k, WEIGHT] > 0:
-            active += s[k, COUNT] + _PSEUDO
-            rate += p[k, WEIGHT]
-            turn_re += p[k, MEAN_RE] * s[k, SHIFT_RE] + p[k, MEAN_IM] * s[k, SHIFT_IM]
-            turn_im += p[k, MEAN_RE] * s[k, SHIFT_IM] - p[k, MEAN_IM] * s[k, SHIFT_RE]
-            power += (p[k, MEAN_RE] * p[k, MEAN_RE] + p[k, MEAN_IM] * p[k, MEAN_IM]) * s[k, MEAN_WEIGHT]
-            spread += s[k, SPREAD]
-            var_weight += s[k, VAR_WEIGHT]
-    new_rate = active / (active + s[0, COUNT] + _PSEUDO) if rule & FREE_RATE else rate
-    p[0, WEIGHT] = 1 - new_rate
-    for k in range(1, len(p)):
-        if p[k, WEIGHT] > 0:
-            share = (s[k, COUNT] + _PSEUDO) / active if rule & FREE_WEIGHTS else p[k, WEIGHT] / rate
-            p[k, WEIGHT] = new_rate * share
-            re = im = 0.0
-            if rule & TIED:
-                n, excess = var_weight, spread
-                if power > 0:
-                    re = (turn_re * p[k, MEAN_RE] - turn_im * p[k, MEAN_IM]) / power
-                    im = (turn_re * p[k, MEAN_IM] + turn_im * p[k, MEAN_RE]) / power
-            else:
-                n, excess = s[k, VAR_WEIGHT], s[k, SPREAD]
-                if rule & FREE_MEANS and n > _PSEUDO:
-                    re, im = s[k, SHIFT_RE] / s[k, MEAN_WEIGHT], s[k, SHIFT_IM] / s[k, MEAN_WEIGHT]
-            p[k, MEAN_RE] += re
-            p[k, MEAN_IM] += im
-            if rule & FREE_VARS and n > _PSEUDO:
-                # No variance is below that of its own mean's estimate.
-                phi, floor = excess / n - re * re - im * im, tau / (n if n > 1 else 1.0)
-                p[k, VAR] = phi if phi > floor else floor
+    Only the labels count as hidden, not x. That has the fixed points of the usual EM step, and reaches
+    them much sooner when a component is narrow.
+    """
+    for item in range(first, last):
+        t, g = item // theta.shape[1], item % theta.shape[1]
+        p, s, rule = theta[t, g], sums[t, g], rules[t, g]
+        active = rate = turn_re = turn_im = power = spread = var_weight = 0.0
+        for k in range(1, len(p)):
+            if p[k, WEIGHT] > 0:
+                active += s[k, COUNT] + _PSEUDO
+                rate += p[k, WEIGHT]
+                turn_re += p[k, MEAN_RE] * s[k, SHIFT_RE] + p[k, MEAN_IM] * s[k, SHIFT_IM]
+                turn_im += p[k, MEAN_RE] * s[k, SHIFT_IM] - p[k, MEAN_IM] * s[k, SHIFT_RE]
+                power += (p[k, MEAN_RE] * p[k, MEAN_RE] + p[k, MEAN_IM] * p[k, MEAN_IM]) * s[k, MEAN_WEIGHT]
+                spread += s[k, SPREAD]
+                var_weight += s[k, VAR_WEIGHT]
+        new_rate = active / (active + s[0, COUNT] + _PSEUDO) if rule & FREE_RATE else rate
+        p[0, WEIGHT] = 1 - new_rate
+        for k in range(1, len(p)):
+            if p[k, WEIGHT] > 0:
+                share = (s[k, COUNT] + _PSEUDO) / active if rule & FREE_WEIGHTS else p[k, WEIGHT] / rate
+                p[k, WEIGHT] = new_rate * share
+                re = im = 0.0
+                if rule & TIED:
+                    n, excess = var_weight, spread
+                    if power > 0:
+                        re = (turn_re * p[k, MEAN_RE] - turn_im * p[k, MEAN_IM]) / power
+                        im = (turn_re * p[k, MEAN_IM] + turn_im * p[k, MEAN_RE]) / power
+                else:
+                    n, excess = s[k, VAR_WEIGHT], s[k, SPREAD]
+                    if rule & FREE_MEANS and n > _PSEUDO:
+                        re, im = s[k, SHIFT_RE] / s[k, MEAN_WEIGHT], s[k, SHIFT_IM] / s[k, MEAN_WEIGHT]
+                p[k, MEAN_RE] += re
+                p[k, MEAN_IM] += im
+                if rule & FREE_VARS and n > _PSEUDO:
+                    # No variance is below that of its own mean's estimate.
+                    phi, floor = excess / n - re * re - im * im, tau[t, g] / (n if n > 1 else 1.0)
+                    p[k, VAR] = phi if phi > floor else floor
 
 
 @inline
@@ -107,6 +108,7 @@ def contest(
     tau: np.ndarray,
     shapes: np.ndarray,
     symmetry: np.ndarray,
+    parent: np.ndarray,
     entries: np.ndarray,
     rules: np.ndarray,
     sums: np.ndarray,
@@ -121,9 +123,9 @@ def contest(
     """
     count, re, im = stack(tau, MAX_POINTS), stack(tau, MAX_POINTS), stack(tau, MAX_POINTS)
     spread, top, total = stack(tau, MAX_POINTS), stack(tau, MAX_POINTS), stack(tau, MAX_POINTS)
-    logs, factors = stack(tau, _WEIGHTS), stack(tau, _WEIGHTS)
+    logs, factors, fits = stack(tau, _WEIGHTS), stack(tau, _WEIGHTS), stack(tau, MAX_POINTS)
     for i in range(first, last):
-        n, bins, out = 0, table[i], sums[i]
+        n, bins = 0, table[i]
         for j in range(len(bins)):
             if bins[j, 0] > 0:
                 count[n], re[n], im[n] = bins[j, 0], bins[j, 1] / bins[j, 0], bins[j, 2] / bins[j, 0]
@@ -134,8 +136,12 @@ def contest(
             n += 1
         best = -math.inf
         for s in range(entries.shape[1]):
-            p, rule, noise, before = entries[i, s], rules[i, s], tau[i], -math.inf
+            p, out, rule, item = entries[i, s], sums[i, s], rules[i, s], i * entries.shape[1] + s
+            least = noise = tau[i, s]
+            scores[i, s] = before = -math.inf
             if s:
+                if parent[s - 1] and fits[parent[s - 1] + 1] < fits[1] + _PROMISE:
+                    continue
                 # The mean of r^symmetry, with the largest values weighing most, shows the direction.
                 turns, along, across = symmetry[s - 1], 0.0, 0.0
                 for j in range(n):
@@ -198,9 +204,9 @@ def contest(
                 scores[i, s], gain, before = likelihood - occam, likelihood - before, likelihood
                 if gain < 0.02 or (step > 1 and scores[i, s] + 6 * gain < best):
                     break
-                _maximise(p, out, noise, rule)
+                maximise(item, item + 1, entries, sums, tau, rules)
                 if rule & FREE_TAU and out[0, COUNT] > 1:  # only for as long as the values are discrete
                     wider = noise + out[0, SPREAD] / out[0, COUNT]
                     level = abs2(p[1, MEAN_RE]) + abs2(p[1, MEAN_IM])
-                    noise = wider if wider > tau[i] and 9 * (p[1, VAR] + wider) < level else tau[i]
-            best = scores[i, s] if scores[i, s] > best else best
+                    tau[i, s] = noise = wider if wider > least and 9 * (p[1, VAR] + wider) < level else least
+            fits[s], best = before, scores[i, s] if scores[i, s] > best else best

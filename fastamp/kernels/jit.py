@@ -14,7 +14,7 @@ from numba.extending import intrinsic, register_jitable
 
 # Everything in `fastmath=True` but the promise of finite values, which would hide a NaN.
 OPTIONS: dict[str, Any] = {"fastmath": {"nsz", "arcp", "contract", "reassoc"}, "error_model": "numpy"}
-INLINED: Any = {"forceinline": True, **OPTIONS}
+INLINED: Any = {"forceinline": True, "no_cfunc_wrapper": True, **OPTIONS}
 
 # Numba's cache misses edits to other files, so the shared sources go into each entry's name.
 _SHARED = hashlib.sha256(

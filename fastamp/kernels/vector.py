@@ -1,11 +1,15 @@
 """The one operation on vectors that the iterations need."""
 
+from typing import Any
+
 import numpy as np
 
 from fastamp.device import cuda
 from fastamp.kernels.jit import lean_kernel
 from fastamp.kernels.layout import Chunks
 from fastamp.kernels.threads import parallel
+
+_NO_SUMS = np.empty((0, 0))
 
 
 @lean_kernel
@@ -29,8 +33,10 @@ def _combine(
         for i in range(start, stop):
             value = alpha * (u[t, i] if other else out[t, i]) + beta * v[t, i]
             out[t, i] = value
-            total += np.float64(value) * value
-        energy[t, chunk] = total
+            if energy.size:
+                total += np.float64(value) * value
+        if energy.size:
+            energy[t, chunk] = total
 
 
 @lean_kernel
@@ -50,17 +56,19 @@ def combine(
     b: np.ndarray,
     v: np.ndarray,
     start: np.ndarray | None = None,
-) -> np.ndarray:
-    """u <- a u + b v, or a start + b v, with real (T, G) coefficients. Returns each group's new |u|^2."""
+    measure: bool = False,
+) -> Any:
+    """u <- a u + b v, or a start + b v, with real (T, G) coefficients. With `measure`, it returns each
+    group's new |u|^2."""
     if not isinstance(u, np.ndarray):
         return cuda().combine(chunks, a, u, b, v, start)
     spans, parts, source = chunks.spans, 1, u if start is None else start
     if u.dtype.kind == "c":
         real, parts = u.real.dtype, 2
         u, v, source = u.view(real), v.view(real), source.view(real)
-    sums = np.empty((len(u), len(spans)))
-    parallel(_combine, sums.size, u.size, spans, parts, u, a, start is not None, source, b, v, sums)
-    return chunks.by_group(sums)
+    sums = np.empty((len(u), len(spans))) if measure else _NO_SUMS
+    parallel(_combine, len(u) * len(spans), u.size, spans, parts, u, a, start is not None, source, b, v, sums)
+    return chunks.by_group(sums) if measure else None
 
 
 def energy(chunks: Chunks, v: np.ndarray) -> np.ndarray:

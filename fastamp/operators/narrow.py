@@ -14,7 +14,7 @@ from fastamp.operators.dense import Dense
 
 SMALL = 2**17  # entries; below this BLAS is as quick, and nothing needs compiling
 _TILE = 64  # rows
-_MOST_KEPT = 2**26  # entries of a 16-bit copy whose memory is kept for the next one
+_MOST_KEPT = 2**25  # words of a 16-bit copy whose memory is kept for the next one
 _kept: deque[np.ndarray] = deque(maxlen=1)
 
 
@@ -35,24 +35,21 @@ class Swept(Dense):
     ) -> None:
         super().__init__(matrix)
         self.rows, self.scales, self.rounding = rows, scales, rounding
-        self.chunks = _chunks(matrix)
+        self.chunks, self._arrays = _chunks(matrix), (rows, rows.dtype.kind == "i" or None, scales)
 
     def sweep(self, x: np.ndarray, z: np.ndarray, out: np.ndarray) -> None:
         """z -= A x, then out = A^H z, for one problem."""
         real = self.scales.dtype
         if self.chunks == 1 and x.dtype == real:  # no parts to split or chunks to add up
-            out.fill(0)
-            return loops.sweep(0, 1, self.rows, self.scales, x, z.T, out[None])
+            return loops.sweep(0, 1, *self._arrays, x, z.T, out[None])
         if x.dtype.kind != "c":
             parts = x
         elif self.dtype.kind != "c":
             parts = np.concatenate([x.real, x.imag])
         else:  # the dot products of an interleaved row with these are the two parts of its product with x
             parts = np.concatenate([x.conj(), 1j * x.conj()]).view(real)
-        u = np.zeros((self.chunks, *parts.shape), real)
-        parallel(
-            loops.sweep, self.chunks, self.rows.size // 4, self.rows, self.scales, parts, z.T.view(real), u
-        )
+        u = np.empty((self.chunks, *parts.shape), real)
+        parallel(loops.sweep, self.chunks, self.rows.nbytes // 8, *self._arrays, parts, z.T.view(real), u)
         u = u[0] if self.chunks == 1 else u.sum(0)
         if self.dtype.kind == "c":
             u = u.view(x.dtype).conj()
@@ -70,18 +67,18 @@ def read(matrix: np.ndarray, narrow: bool) -> tuple[Survey, Dense | None]:
     (m, n), real, chunks = matrix.shape, matrix.real.dtype, _chunks(matrix)
     width = n * matrix.itemsize // real.itemsize
     sums, peaks = np.zeros((chunks, 2, width)), np.empty(m, real)
-    codes = _room(m, width) if narrow else None
+    codes = _room((m + 1) // 2, width) if narrow else None
 
     def survey(first: int, last: int) -> None:
         tile = None if matrix.flags.c_contiguous else np.empty((min(_TILE, m), n), matrix.dtype)
         for chunk in range(first, last):
-            start, stop = m * chunk // chunks, m * (chunk + 1) // chunks
+            start, stop = loops.edge(m, chunk, chunks), loops.edge(m, chunk + 1, chunks)
             for top in range(start, stop, step := max(stop - start, 1) if tile is None else _TILE):
                 span = slice(top, min(top + step, stop))
                 rows = np.asarray(matrix[span]) if tile is None else tile[: span.stop - top]
                 if tile is not None:
                     loops.gather_rows(np.asarray(matrix.T), top, rows)
-                bits, out = rows.view(f"i{real.itemsize}"), None if codes is None else codes[span]
+                bits, out = rows.view(f"i{real.itemsize}"), None if codes is None else codes[top // 2 :]
                 loops.survey(rows.view(real), bits, sums[chunk], peaks[span], out)
 
     parallel(survey, chunks, matrix.size)
@@ -97,11 +94,11 @@ def read(matrix: np.ndarray, narrow: bool) -> tuple[Survey, Dense | None]:
 
 def _room(m: int, n: int) -> np.ndarray:
     """Memory for a 16-bit copy. On a virtual machine, fresh pages can cost more than the whole solve."""
-    block = np.empty(0, np.int16)
+    block = np.empty(0, np.int32)
     with suppress(IndexError):
         block = _kept.pop()
     if block.size != m * n:
-        block = np.empty(m * n, np.int16)
+        block = np.empty(m * n, np.int32)
     codes = block.reshape(m, n)
     if block.size <= _MOST_KEPT:
         weakref.finalize(codes, _kept.append, block)

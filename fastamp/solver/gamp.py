@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastamp.device import zeros
 from fastamp.kernels.vector import combine, energy
 from fastamp.solver.iteration import Iteration, Message, summed
 from fastamp.solver.task import Answer, Task
@@ -19,11 +20,7 @@ class GAMP(Iteration):
 
     def __init__(self, task: Task, picky: bool = False) -> None:
         super().__init__(task, narrow=True)
-        self.z, self.spare_z, self.ts = (
-            np.zeros_like(self.y),
-            np.empty_like(self.y),
-            np.zeros_like(self.power),
-        )
+        self.z, self.spare_z, self.ts = zeros(self.y), np.empty_like(self.y), np.zeros(self.one.shape)
         self.picky, self.regular = picky, None  # until the first step has seen A
         self.gain = self.one * (self.n / self.frobenius_sq)
 
@@ -46,7 +43,7 @@ class GAMP(Iteration):
             combine(self.m_chunks, one, p, -tp * self.ts, z_old)
             ts, psi, channel = channel.score(y, p, tp, psi, self.learn_noise, z)
             A.backward(z, r)
-        power = combine(self.n_chunks, gain, r, one, x)
+        power = combine(self.n_chunks, gain, r, one, x, measure=first)
         if self.damped:
             self.damp(self.m_chunks, z, z_old)
             self.damp(self.n_chunks, r, r_old)

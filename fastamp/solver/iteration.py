@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastamp.channels import OneBit
-from fastamp.device import beside, kept_beside, to_host
+from fastamp.device import beside, to_host, zeros
 from fastamp.kernels.layout import Chunks, chunked
 from fastamp.kernels.vector import combine, energy
 from fastamp.operators.base import Array
@@ -17,6 +17,7 @@ from fastamp.solver import stopping
 from fastamp.solver.custom import CustomPrior
 from fastamp.solver.likelihood import start_channel, typical_size
 from fastamp.solver.mixture import Family, Mixture
+from fastamp.solver.outputs import Outputs, rescale
 from fastamp.solver.task import Answer, Task
 
 
@@ -59,18 +60,18 @@ class Iteration:
         self.world = task.A.world
         self.m_chunks, self.n_chunks = chunked(0, self.m), task.chunks.whole
         self.rows, self.frobenius_sq = np.arange(len(task.y)), task.A.frobenius_sq
-        self.unit = _units(task) / np.sqrt(self.frobenius_sq)
-        self.power = np.full(self.unit.shape, self.frobenius_sq / self.m)  # y's mean square
-
-        self.one, self.damping = np.ones(self.unit.shape), np.ones(self.unit.shape)
+        self.unit = _units(task) / math.sqrt(self.frobenius_sq)
+        self.outputs, self.one = Outputs(task, self.unit), np.ones(self.unit.shape)
+        self.power = self.one * (self.frobenius_sq / self.m)  # y's mean square
+        self.damping = self.one.copy()
         self.damped = False  # `judge` lowers `damping` where a problem oscillates
 
         cheap = task.A.narrow(len(task.y) > 1) if narrow else None
         self.A, self.rounding = cheap or (task.A.full, 0.0)
         self.y = self._scaled(task.y, single=cheap is not None)
-        self.x = np.zeros_like(self.y, shape=(len(self.y), task.A.operator.shape[1]))
+        self.x = zeros(self.y, task.A.operator.shape[1])
         self.spare = np.empty_like(self.x)
-        self.x_var = np.full(self.unit.shape, self.n * 100 / 101)  # summed
+        self.x_var = self.one * (self.n * 100 / 101)  # summed
         eps = max(np.finfo(task.y.dtype).eps, task.A.eps)
         self.floor = (12 * eps) ** 2 * self.power
 
@@ -80,7 +81,7 @@ class Iteration:
         self.learn_noise = task.noise_var is None
         psi = self.power / 101 if task.noise_var is None else task.noise_var / abs(self.unit) ** 2
         channel = None if task.channel is None else start_channel(task.channel, task.y, self.unit)
-        self.message = Message(np.zeros_like(self.x), self.x_var, self._prior(), psi, channel, self.power)
+        self.message = Message(zeros(self.x), self.x_var, self._prior(), psi, channel, self.power)
 
     def step(self) -> None:
         """Replace `message`, `x`, `x_var` and `change`, leaving the last message as it was."""
@@ -125,11 +126,9 @@ class Iteration:
                 setattr(self, name, value.astype(self.y.dtype, copy=False))
         return True
 
-    def estimate(self, x: Array, unit: np.ndarray, reuse: bool = False) -> Array:
+    def estimate(self, x: Array, unit: np.ndarray) -> Array:
         """x in the user's units and precision."""
-        x = x.astype(self.task.y.dtype, copy=not reuse)
-        np.multiply(x, beside(x, unit), out=x)
-        return x if self.task.norms is None else np.divide(x, kept_beside(x, self.task.norms), out=x)
+        return rescale(x.astype(self.task.y.dtype), unit, self.task.norms)
 
     def answers(self, message: Message, rows: Any) -> list[Answer]:
         """Denoise these rows of a message once more, with every output. The loop adds status and history."""
@@ -158,17 +157,12 @@ class Iteration:
                     psi = psi.copy()
                     psi[t] = self.power[0]
 
-        real = task.y.real.dtype
-        x_var, off = x_var.astype(real, copy=False), off.astype(real, copy=False)
-        np.multiply(x_var, beside(x, square if task.norms is None else square / task.norms**2), out=x_var)
-        if real == np.float32:  # the square of a large x may not fit
-            np.minimum(x_var, np.finfo(real).max, out=x_var)
-        arrays = self.estimate(x, unit, reuse=True), x_var, np.subtract(1, off, out=off)
+        arrays = self.outputs.store(self.rows[rows], x, x_var, off)
         learned = prior.describe(x.dtype.kind == "c"), (psi * square)[:, 0].tolist(), channels
         common: dict[str, Any] = {"method": self.name, "regular": self.regular, "unknowns": self.n}
         return [
-            Answer(*values, load=load, evidence=score, **common)  # type: ignore[misc]
-            for *values, load, score in zip(*arrays, *learned, loads, scores, strict=True)
+            Answer(*own, *values, load=load, evidence=score, **common)  # type: ignore[misc]
+            for own, *values, load, score in zip(arrays, *learned, loads, scores, strict=True)
         ]
 
     def _scaled(self, y: Array, single: bool) -> Array:

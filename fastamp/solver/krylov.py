@@ -77,7 +77,7 @@ def _conjugate_gradients(
         combine(rows, factor, m, 0 * one, m)
         combine(rows, factor, image, 0 * one, image)
     left = z - image
-    power = combine(rows, one, left, -ratio, m)
+    power = combine(rows, one, left, -ratio, m, measure=True)
     direction, product, gains = left.copy(), np.empty_like(z), [np.zeros_like(ratio)]
     for step in range(1, _MOST_STEPS):
         A.forward(A.backward(direction, scratch), product)
@@ -85,7 +85,7 @@ def _conjugate_gradients(
         combine(rows, one, m, length, direction)
         combine(rows, one, image, length, product)
         combine(rows, one, left, -length, product)
-        before, power = power, combine(rows, one, left, -length * ratio, direction)
+        before, power = power, combine(rows, one, left, -length * ratio, direction, measure=True)
         # What the last third of the steps gained estimates what is left (Hestenes and Stiefel).
         gains.append(gains[-1] + length * before)
         recent = gains[-1] - gains[max(2 * step // 3 - 1, 0)]

@@ -61,6 +61,7 @@ def run(it: Iteration) -> list[Answer]:
             it.keep(going := np.flatnonzero(~over))
             memory, verdicts = memory[going], verdicts[going]
 
+    it.outputs.finish()
     history, lengths = _history(steps, total)
     history[..., 0] /= power
     history[..., 1] *= squares[:, None]

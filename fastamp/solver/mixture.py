@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastamp.device import zeros
 from fastamp.kernels.denoise import denoise
 from fastamp.kernels.fit import maximise
 from fastamp.kernels.layout import (
@@ -94,12 +95,12 @@ class Mixture(NamedTuple):
                 due[rows] = 0.1 * level[rows]
             due = due * 1.7  # so a contest comes after five iterations, or sooner if tau falls fast
         sums = family.world.sum(denoise(family.chunks, r, tau, theta, x, family.scale, bias, family.cut))
-        maximise(theta := theta.copy(), sums, tau, rules)
+        maximise(0, rules.size, theta := theta.copy(), sums, tau, rules)
         return sums[:, :, 0, X_VAR], sums[:, :, 0, CHANGE], Mixture(family, unit, theta, rules, due, bias)
 
     def posterior(self, r: Array, tau: np.ndarray) -> tuple[Array, Array, Array, np.ndarray]:
         """The mean, the variance, the probability of zero, and sum log Z less c N log(c / (pi tau))."""
-        family, x = self.family, np.zeros_like(r)
+        family, x = self.family, zeros(r)
         detail = np.empty_like(r, r.real.dtype, shape=(2, *r.shape))
         sums = denoise(
             family.chunks, r, self._per_group(tau), self.theta, x, family.scale, self.bias, family.cut, detail
@@ -118,15 +119,14 @@ class Mixture(NamedTuple):
 
     def describe(self, complex_: bool) -> list[list[Any]]:
         """The public prior of each problem and group, in the user's units."""
-        slabs, unit = self.theta[:, :, 1:], self.unit[:, :, None]
-        means = (slabs[..., MEAN_RE] + 1j * slabs[..., MEAN_IM]) * unit
-        tables = slabs[..., WEIGHT], means if complex_ else means.real, slabs[..., VAR] * abs(unit) ** 2
         return [
-            list(map(self._public, *groups))
-            for groups in zip(*(table.tolist() for table in tables), strict=True)
+            [self._public(slabs, unit, complex_) for slabs in groups]
+            for groups, (unit,) in zip(self.theta[:, :, 1:].tolist(), self.unit.tolist(), strict=True)
         ]
 
-    def _public(self, weights: list[float], means: list[complex], spreads: list[float]) -> Any:
+    def _public(self, slabs: list[list[float]], unit: complex, complex_: bool) -> Any:
+        weights, spreads = [p[WEIGHT] for p in slabs], [p[VAR] * abs(unit) * abs(unit) for p in slabs]
+        means = [(complex(p[MEAN_RE], p[MEAN_IM]) if complex_ else p[MEAN_RE]) * unit for p in slabs]
         prior, rate = self.family.prior, min(sum(weights), 1.0)
         if isinstance(prior, BernoulliGaussian):
             learned: dict[str, Any] = {"rate": rate, "mean": means[0], "var": spreads[0]}

@@ -71,8 +71,7 @@ class Posed:
 
     def result(self, answers: list[Answer]) -> Result:
         arrays = zip(*map(self._restored, answers), strict=True)
-        stack: Any = np.stack if on_gpu(self.y) else np.array
-        x, x_var, support_prob = (stack(rows).T if self.batch else rows[0] for rows in arrays)
+        x, x_var, support_prob = (_stacked(rows).T if self.batch else rows[0] for rows in arrays)
         if self.phases is not None:
             x = x * self.phases.astype(np.result_type(x, 1j))
             for answer, phase in zip(answers, self.phases.tolist(), strict=True):
@@ -109,6 +108,8 @@ class Posed:
 
     def _restored(self, answer: Answer) -> tuple[Array, Array, Array]:
         """A coefficient that was not measured gets its prior's mean, variance and rate."""
+        if self.kept is None and type(answer.x) is type(self.y):
+            return answer.x, answer.x_var, answer.support_prob
         fills: Any = (0, 0, 0)
         if self.group_of is not None:
             mean, var, rate = np.array([_moments(prior) for prior in answer.priors])[self.group_of].T
@@ -248,6 +249,15 @@ def _weights(weights: Any, m: int) -> tuple[np.ndarray | None, np.ndarray]:
         raise ValueError("weights are all zero, which drops every measurement")
     rows = None if weights.all() else np.flatnonzero(weights)
     return rows, np.sqrt(weights if rows is None else weights[rows], dtype=float)
+
+
+def _stacked(rows: tuple[Array, ...]) -> Array:
+    """The rows as a block. If one run gave them all, they are one already."""
+    block = rows[0].base
+    whole = getattr(block, "shape", None) == (len(rows), len(rows[0]))
+    if whole and all(row.base is block for row in rows):
+        return block
+    return np.stack(rows) if on_gpu(rows[0]) else np.array(rows)
 
 
 def _turned(prior: Any, phase: complex) -> Any:

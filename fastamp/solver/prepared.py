@@ -6,6 +6,7 @@ __lazy_modules__ = [
     "fastamp.solver.krylov",
 ]
 
+import math
 from functools import cached_property
 from typing import Any
 
@@ -107,7 +108,7 @@ class Prepared:
     @cached_property
     def regular(self) -> bool:
         """Whether the columns look like those that GAMP is derived for: of zero mean and equal norm."""
-        return self.common_share < 2 + 10 / np.sqrt(self.shape[1]) and not self.unequal_norms
+        return self.common_share < 2 + 10 / math.sqrt(self.shape[1]) and not self.unequal_norms
 
     def balanced(self, mix: bool) -> tuple["Prepared", bool]:
         """A with unit columns, and whether their norms were unequal. With `mix`, rows are mixed so that no
@@ -196,8 +197,8 @@ def _probed(A: Operator) -> Survey:
 
 def _unequal(energies: np.ndarray, terms: int) -> bool:
     """Whether they vary more than means of that many squared Gaussians do, overall or at the extremes."""
-    roots = np.cbrt(energies / energies.mean()) - 1  # near Gaussian, by Wilson and Hilferty
-    deviation = np.sqrt(2 / (9 * terms))
-    return bool(
-        roots @ roots > len(roots) * (1.3 * deviation + 0.02) ** 2 or abs(roots).max() > 5.5 * deviation + 0.1
-    )
+    ratios = energies * (len(energies) / energies.sum())
+    # Roots are near Gaussian: square roots in the bulk, and cube roots far into the tails.
+    spread, deviation = 2 - 2 * np.sqrt(ratios).sum() / len(ratios), math.sqrt(2 / (9 * terms))
+    extreme = max(math.cbrt(ratios.max()) - 1, 1 - math.cbrt(ratios.min()))
+    return bool(spread > (1.95 * deviation + 0.03) ** 2 or extreme > 5.5 * deviation + 0.1)

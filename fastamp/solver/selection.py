@@ -35,21 +35,16 @@ def select(
         else:
             samples = family.world.gather(_sample(family, rows[part], r, bias))[:_SAMPLED_RANKS]
             points = [None if a[0] is None else np.concatenate(a, axis=2) for a in zip(*samples, strict=True)]
-        present, noise = theta[part].reshape(-1, *theta.shape[2:]), tau[rows[part]].ravel()
-        entries = np.zeros((len(present), len(family.shapes.rules) + 1, *present.shape[1:]))
-        entries[:, 0] = present
-        entry_rules = np.empty(entries.shape[:2], int)
-        entry_rules[:, 0], entry_rules[:, 1:] = rules[part].ravel(), family.shapes.rules
-        sums, scores = np.zeros((len(present), present.shape[1], SUMS)), np.empty(entry_rules.shape)
+        present, shapes = theta[part].reshape(-1, *theta.shape[2:]), family.shapes
+        entries = np.zeros((len(present), len(shapes.rules) + 1, *present.shape[1:]))
+        entry_rules, sums = np.empty(entries.shape[:2], int), np.empty((*entries.shape[:3], SUMS))
+        noise, scores = np.empty((2, *entry_rules.shape))
+        entries[:, 0], noise[:] = present, tau[rows[part]].reshape(-1, 1)
+        entry_rules[:, 0], entry_rules[:, 1:] = rules[part].ravel(), shapes.rules
         flat = (None if a is None else a.reshape(len(present), *a.shape[2:]) for a in points)
-        model = (
-            family.cut or None,
-            1.0 if r.dtype.kind == "c" else 0.5,
-            noise,
-            family.shapes.theta,
-            family.shapes.symmetry,
-        )
-        work = 100_000 * len(present)
+        c = 1.0 if r.dtype.kind == "c" else 0.5
+        model = family.cut or None, c, noise, shapes.theta, shapes.symmetry, shapes.parent
+        work = 60_000 * len(present)
         parallel(contest, len(present), work, *flat, *model, entries, entry_rules, sums, scores, _STEPS)
         scores[:, 0] += _LOYALTY
         winners = np.arange(len(present)), np.fmax(scores, -np.inf).argmax(1)

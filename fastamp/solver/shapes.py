@@ -19,12 +19,13 @@ class Shapes(NamedTuple):
     """S mixtures of up to L Gaussians, for active values of unit mean square.
 
     `symmetry` is the number of turns that leave a shape the same. That power of the active values shows
-    which way to turn it.
+    which way to turn it. A shape with a `parent` is tried only if that simpler one fits better than the first.
     """
 
     theta: np.ndarray
     rules: np.ndarray
     symmetry: np.ndarray
+    parent: np.ndarray  # 0 for none
 
 
 def _scales(count: int, rule: int = _CENTRED) -> tuple[Any, ...]:
@@ -48,6 +49,7 @@ def _levels(values: Any, rule: int, symmetry: int) -> tuple[Any, ...]:
 def shapes(count: int | None, given: int, alike: bool, complex_: bool, nonnegative: bool) -> Shapes:
     """The shapes with `count` Gaussians, or with any number. The first is the start; `given` bits stay fixed,
     and `alike` says that given means are equal."""
+    parents: dict[int, int] = {}
     if count == 1:
         table = [_scales(1, _FREE)]
     elif count is not None and (given & _FREE or count > MAX_CONTESTED):
@@ -66,25 +68,22 @@ def shapes(count: int | None, given: int, alike: bool, complex_: bool, nonnegati
         if not nonnegative:
             table.append(_levels(np.arange(count) - (count - 1) / 2, _FREE, 2))
     else:
-        table = [
-            _scales(1),
-            _levels([1], _FREE | FREE_TAU, 1),
-            _scales(2),
-            _scales(3),
-            _one_sided(2),
-            _one_sided(3),
-        ]
-        table.append(_levels([1, 2, 3], _FREE, 1))
+        table = [_scales(1), _levels([1], _FREE | FREE_TAU, 1), _scales(2), _scales(3)]
+        table += [_one_sided(2), _one_sided(3), _levels([1, 2, 3], _FREE, 1)]
+        parents = {3: 2} if nonnegative else {3: 2, 4: 1, 5: 1, 6: 1}
         if not nonnegative:
             table += [_levels([-1, 1], _LEVELS, 2), _levels([-1, 1], _FREE, 2)]
-            table.append(
-                _levels([1, 1j, -1, -1j], _LEVELS, 4) if complex_ else _levels([-2, -1, 1, 2], _FREE, 2)
-            )
+            if complex_:
+                table.append(_levels([1, 1j, -1, -1j], _LEVELS, 4))
+            else:
+                table.append(_levels([-2, -1, 1, 2], _FREE, 2))
+                parents[9] = 8
     theta = np.zeros((len(table), max(len(row[0]) for row in table) + 1, 4))
     for slabs, (weights, means, spreads, _, _) in zip(theta[:, 1:], table, strict=True):
         slabs[: len(weights)] = np.transpose([weights / weights.sum(), means.real, means.imag, spreads])
     rules = np.array([(row[3] | FREE_RATE) & ~given for row in table])
-    return Shapes(theta, rules, np.array([row[4] for row in table]))
+    parent = np.array([parents.get(s, 0) for s in range(len(table))])
+    return Shapes(theta, rules, np.array([row[4] for row in table]), parent)
 
 
 @lru_cache(64)

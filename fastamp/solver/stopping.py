@@ -10,13 +10,13 @@ RUNNING, PAST_BEST, CONVERGED, STALLED, DIVERGED, FAILED, MAX_ITER, STOPPED = ra
 STATUS = ("running", "running", "converged", "stalled", "diverged", "failed", "max_iter", "stopped")
 
 # What is remembered of each problem.
-BEST_TAU, KEPT_TAU, LAST_TAU, MARK, LEAST_MOVE, LAST_CHANGE, LAST_RATIO, PATIENCE, ASTRAY = range(9)
+BEST_TAU, KEPT_TAU, LAST_TAU, MARK, LEAST_MOVE, LAST_CHANGE, LAST_RATIO, PATIENCE, ASTRAY, TURNS = range(10)
 
 _PATIENCE = 40
 
 
 def fresh(problems: int) -> np.ndarray:
-    memory = np.zeros((problems, 9))
+    memory = np.zeros((problems, 10))
     memory[:, :LAST_RATIO] = math.inf
     return memory
 
@@ -77,8 +77,11 @@ def judge(
             verdict, past[KEPT_TAU] = PAST_BEST, past[BEST_TAU]
 
         past[BEST_TAU] = noise if noise < past[BEST_TAU] else past[BEST_TAU]
-        # Steps that grow while tau does not fall are an oscillation.
-        if moved > past[LAST_CHANGE] and noise > 0.97 * past[LAST_TAU] and damping[t, 0] > 0.3:
+        # Steps that grow while tau does not fall are an oscillation, and so is a lasting zigzag in tau.
+        rose, turns = noise > past[LAST_TAU], past[TURNS]
+        past[TURNS] = (abs(turns) + 1 if rose == (turns < 0) else 1.0) * (1 if rose else -1)
+        zigzag = past[TURNS] >= 3 and ratio > 0.6
+        if (zigzag or (moved > past[LAST_CHANGE] and noise > 0.97 * past[LAST_TAU])) and damping[t, 0] > 0.3:
             damping[t, 0] *= 0.85
         damped |= damping[t, 0] < 1
         past[LAST_TAU], past[LAST_CHANGE], past[LAST_RATIO] = noise, moved, ratio

@@ -120,7 +120,7 @@ class Coloured(Picture):
         self.v = ((1 - gain) * np.sqrt(v) + gain * np.sqrt(tau * alpha / (1 - alpha))) ** 2
 
         self.x_var = summed(trust * x_var + (1 - trust) * self.v * sizes)
-        self.change = combine(self.n_chunks, self.one, self.last, -self.one, estimate)
+        self.change = combine(self.n_chunks, self.one, self.last, -self.one, estimate, measure=True)
         self.x[...] = self.last[...] = estimate
         belief, level = Belief(self.prior, tau, estimate, self.v, trust), np.exp(np.log(tau) @ sizes / self.n)
         self.message = Message(r, level[:, None], belief, self.psi * self.one, None, residual)

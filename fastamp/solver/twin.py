@@ -67,11 +67,13 @@ class Twin:
         self.r2[0] = r2
         combine(groups, np.sqrt(v), self.r2[1:], 0 * v, self.errors, start=self.errors)
         z = self.A.forward(self.r2)
-        residual = combine(self.rows, -np.ones((2, 1)), z, np.array([[1], [psi**0.5]]), self.y)[:1]
+        residual = combine(self.rows, -np.ones((2, 1)), z, np.array([[1], [psi**0.5]]), self.y, measure=True)[
+            :1
+        ]
         self._solve(z, both, psi)
 
         estimates = np.empty_like(self.u)
-        error = combine(groups, np.ones_like(both), estimates, both, self.u, start=self.r2)[1:]
+        error = combine(groups, np.ones_like(both), estimates, both, self.u, start=self.r2, measure=True)[1:]
         self.error = error.sum()
         seen, expected = energy(groups, self.u)[:, None] + 1e-300
         left, twin = psi * energy(self.rows, self.m)[:, 0]
@@ -91,7 +93,7 @@ class Twin:
 
         def push(direction: Array, back: Array) -> tuple[np.ndarray, np.ndarray]:
             """Write (psi + A V A^H) direction into `image`. Returns the curvature and |V back|^2."""
-            size = combine(groups, v, self.move, 0 * v, back, start=back).sum(1, keepdims=True)
+            size = combine(groups, v, self.move, 0 * v, back, start=back, measure=True).sum(1, keepdims=True)
             combine(rows, one, A.forward(self.move, image), psi * one, direction)
             return dot(direction, image), size
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fastamp.device import zeros
 from fastamp.kernels.vector import combine, energy
 from fastamp.solver.iteration import Iteration, Message, summed
 from fastamp.solver.linear import Orthogonal
@@ -22,10 +23,10 @@ class VAMP(Iteration):
         self.linear_step = task.A.linear_step
         self.regular = isinstance(self.linear_step, Orthogonal)
         super().__init__(task, narrow=self.regular)
-        self.r2, self.z = np.zeros_like(self.x), self.y.copy()
+        self.r2, self.z = zeros(self.x), self.y.copy()
         self.damping *= self.linear_step.damping
         self.tolerance *= self.linear_step.tolerance
-        self.p, self.tp = None if task.channel is None else np.zeros_like(self.y), self.power
+        self.p, self.tp = None if task.channel is None else zeros(self.y), self.power
 
     def step(self) -> None:
         A, x, r2, z, r, n = self.A, self.x, self.r2, self.z, self.spare, self.n
@@ -64,7 +65,9 @@ class VAMP(Iteration):
         if self.message.channel is not None:
             return None
         c, tau, v = self.task.c, self.message.tau[rows], self.linear.v[rows]
-        gap = combine(self.n_chunks, self.one, self.spare, -self.one, self.r2, start=self.message.r)[rows]
+        gap = combine(self.n_chunks, self.one, self.spare, -self.one, self.r2, self.message.r, measure=True)[
+            rows
+        ]
         overlap = self.world.sum(gap) / (tau + v) + self.n * np.log1p(v / tau)
         return log_z + c * (overlap - self.linear.fit[rows] - self.m * np.log(np.pi / c))[:, 0]
 
