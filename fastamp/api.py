@@ -28,6 +28,7 @@ _AUTOMATIC = GaussianMixture()
 _REMEDIES = {
     "diverged": "The method does not suit this A",
     "stalled": "The iterates do not settle, so there may be too few measurements for this x",
+    "ambiguous": "Several supports fit y, and x is their mean: see support_prob and x_var",
     "max_iter": "Raise max_iter",
     "failed": "A, the prior or the channel returned NaN or inf, so check it",
 }
@@ -158,7 +159,7 @@ def warn_if_unsettled(result: Result, method: str) -> None:
     statuses = [result.status] if isinstance(result.status, str) else result.status.tolist()
     if bad := [status for status in statuses if status in _REMEDIES]:
         which = "The run" if len(statuses) == 1 else f"{len(bad)} of {len(statuses)} columns"
-        other = "" if method == "auto" or bad[0] == "failed" else '; try method="auto"'
+        other = "" if method == "auto" or bad[0] in ("failed", "ambiguous") else '; try method="auto"'
         message = (
             f"{which} did not converge ({bad[0]}), and x is the best iterate. {_REMEDIES[bad[0]]}{other}."
         )

@@ -37,8 +37,8 @@ class Result:
     converged : bool
         Whether the run settled on an answer that agrees with the data.
     status : str
-        "converged", or why not: "diverged", "stalled", "max_iter", "failed" (the operator returned a NaN)
-        or "stopped" (by the callback).
+        "converged", or why not: "diverged", "stalled", "ambiguous" (several supports fit y), "max_iter",
+        "failed" (the operator returned a NaN) or "stopped" (by the callback).
     method : str
         What produced the answer: "gamp", "vamp" or "sbl".
     n_iter : int

@@ -103,6 +103,7 @@ class AMPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             options = {
                 name: getattr(self, name) for name in ("prior", "method", "max_iter", "shared_support")
             }
+            A.for_prediction = True
             result = recover(A, data, noise_var=given, nonnegative=self.positive, **options)
             coef[:, features], coef_var[:, features] = result.x.T, result.x_var.T
             support_prob[:, features], noise = result.support_prob.T, result.noise_var

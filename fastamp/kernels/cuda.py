@@ -282,21 +282,22 @@ def _parts(items: int, length: int, most_blocks: int = 4096) -> int:
 def _reduce(
     kernel: Any, chunks: Chunks, problems: int, shape: tuple[int, ...], *arguments: Any, **limit: int
 ) -> np.ndarray:
-    """Run a kernel over each problem and group, and fetch its (problems, groups, *shape) sums."""
+    """Run a kernel over each problem and group, and return its (problems, groups, *shape) sums."""
     groups = len(chunks.sizes)
     parts = _parts(problems * groups, int(chunks.sizes.max()), **limit)
     sums = cupy.zeros((problems, groups, parts, *shape))
     _launch(kernel, problems * groups * parts, kept_beside(sums, chunks.edges), *arguments, sums)
-    return sums.sum(2).get()
+    return sums.sum(2)
 
 
-def combine(chunks: Chunks, a: np.ndarray, u: Any, b: np.ndarray, v: Any, start: Any) -> np.ndarray:
+def combine(chunks: Chunks, a: np.ndarray, u: Any, b: np.ndarray, v: Any, start: Any, measure: bool) -> Any:
     factors = cupy.asarray(np.array([a, b], u.real.dtype))
-    return _reduce(_combine, chunks, len(u), (), u, factors, u if start is None else start, v)
+    sums = _reduce(_combine, chunks, len(u), (), u, factors, u if start is None else start, v)
+    return sums.get() if measure else None  # a fetch waits for the device
 
 
 def energy(chunks: Chunks, v: Any) -> np.ndarray:
-    return _reduce(_energy, chunks, len(v), (), v)
+    return _reduce(_energy, chunks, len(v), (), v).get()
 
 
 def denoise(
@@ -318,12 +319,12 @@ def denoise(
     scale = unused[0, 0] if scale is None else kept_beside(r, scale)
     bias, detail = unused[0] if bias is None else bias, unused if detail is None else detail
     sums = _reduce(kernel, chunks, len(r), (components * SUMS,), r, *prior, scale, bias, x, detail)
-    return sums.reshape(*theta.shape[:3], SUMS)
+    return sums.get().reshape(*theta.shape[:3], SUMS)
 
 
 def histogram(chunks: Chunks, rows: np.ndarray, r: Any, tau: np.ndarray, size: int) -> np.ndarray:
     arguments = cupy.asarray(rows), r, cupy.asarray(tau, order="C")
-    return _reduce(_histogram, chunks, len(rows), (size, 4), *arguments, most_blocks=512)
+    return _reduce(_histogram, chunks, len(rows), (size, 4), *arguments, most_blocks=512).get()
 
 
 def survey(matrix: Any, narrow: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray, Any]:

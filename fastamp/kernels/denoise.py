@@ -60,7 +60,7 @@ def _denoise(
     real, components = detail.dtype.type, theta.shape[2]
     c = real(r.itemsize / detail.itemsize / 2)
     top, total, left = stack(detail, _BLOCK), stack(detail, _BLOCK), stack(detail, _BLOCK)
-    mean, var = stack(r, _BLOCK), stack(detail, _BLOCK)
+    mean, var, higher = stack(r, _BLOCK), stack(detail, _BLOCK), stack(detail, _BLOCK)
     old, new, heights = stack(detail, _SHARES), stack(detail, _SHARES), stack(detail, _BLOCK)
     for item in range(first, last):
         t, chunk = item // len(spans), item % len(spans)
@@ -89,10 +89,12 @@ def _denoise(
                         exponent, factor, m, nu = component(
                             r[t, at + np.uintp(i)], tau, mu, phi, c, size, cut
                         )
-                        top[i], total[i], old[own + i], new[own + i] = weigh(
+                        higher[i], total[i], old[own + i], new[own + i] = weigh(
                             top[i], total[i], height + exponent, factor
                         )
                         mean[i], var[i] = blend(old[own + i], mean[i], var[i], new[own + i], m, nu)
+                    for i in range(n):  # done in place, it would be a masked store, which is slow on AVX2
+                        top[i] = higher[i]
 
             # A component's weight is its share on arrival, times the share that each later one left.
             for k in range(components - 1, 0, -1):

@@ -29,6 +29,12 @@ def _before(stop: int, i: int) -> int:
     return i if i < stop else stop - 1
 
 
+@inline
+def _rounded(value: float) -> np.int64:
+    """The nearest integer, in the low 32 bits. The addition is far quicker than a conversion."""
+    return np.float64(value + 1.5 * 2**52).view(np.int64)
+
+
 @lean_kernel
 def survey(
     a: np.ndarray, bits: np.ndarray, sums: np.ndarray, peaks: np.ndarray, words: np.ndarray | None
@@ -55,12 +61,14 @@ def survey(
             peak_bits[k] = top << low
         if words is not None:
             for k in range(i, _before(m, i + 3) + 1, 2):
-                other, out, reach = _before(m, k + 1), words[k >> 1], np.float64(LARGEST_CODE * _CODE)
-                first, first_scale = a[k], reach / _CODE / peaks[k] if peaks[k] else 0.0
-                second, second_scale = a[other], reach / peaks[other] if peaks[other] else 0.0
+                other, out = _before(m, k + 1), words[k >> 1]
+                first, first_scale = a[k], LARGEST_CODE / np.float64(peaks[k]) if peaks[k] else 0.0
+                second, second_scale = (
+                    a[other],
+                    LARGEST_CODE / np.float64(peaks[other]) if peaks[other] else 0.0,
+                )
                 for j in range(n):
-                    low_half = int32(first[j] * first_scale + (_CODE + 1) / 2) - _CODE // 2
-                    out[j] = (int32(second[j] * second_scale + _CODE / 2) - low_half & -_CODE) + low_half
+                    out[j] = _rounded(first[j] * first_scale) + (_rounded(second[j] * second_scale) << 16)
 
 
 @lean_kernel

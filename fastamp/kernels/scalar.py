@@ -64,8 +64,9 @@ def decay(x: Real) -> Real:
     The absolute error is below 1e-9. Past 40 it returns 0, which keeps slow denormals out of the sums.
     """
     u = x * float32(-1 / 64)
-    e = float32(1 / 24) + u * (float32(1 / 120) + u * float32(1 / 720))
-    e = ONE + u * (ONE + u * (HALF + u * (float32(1 / 6) + u * e)))
+    v = u * u
+    e = float32(1 / 24) + u * float32(1 / 120) + v * float32(1 / 720)
+    e = (ONE + u) + v * (HALF + u * float32(1 / 6)) + (v * v) * e
     e *= e
     e *= e
     e *= e

@@ -61,7 +61,7 @@ def combine(
     """u <- a u + b v, or a start + b v, with real (T, G) coefficients. With `measure`, it returns each
     group's new |u|^2."""
     if not isinstance(u, np.ndarray):
-        return cuda().combine(chunks, a, u, b, v, start)
+        return cuda().combine(chunks, a, u, b, v, start, measure)
     spans, parts, source = chunks.spans, 1, u if start is None else start
     if u.dtype.kind == "c":
         real, parts = u.real.dtype, 2

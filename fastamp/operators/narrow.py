@@ -88,7 +88,8 @@ def read(matrix: np.ndarray, narrow: bool) -> tuple[Survey, Dense | None]:
     if codes is None:
         return Survey(total, energy, peaks != 0), None
     steps = peaks / np.float64(loops.LARGEST_CODE)
-    rounding = width * (steps @ steps) / 12 / energy.sum()
+    # A twelfth of a squared step, and a little for the half of each word that the other entry disturbs.
+    rounding = width * (steps @ steps) / 10 / energy.sum()
     return Survey(total, energy, peaks != 0), Swept(matrix, codes, steps.astype(np.float32), rounding)
 
 

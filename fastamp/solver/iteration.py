@@ -20,6 +20,8 @@ from fastamp.solver.mixture import Family, Mixture
 from fastamp.solver.outputs import Outputs, rescale
 from fastamp.solver.task import Answer, Task
 
+_BLOCKS = {"x", "spare", "y", "z", "spare_z", "r2"}
+
 
 class Message(NamedTuple):
     """r = x + noise of variance tau, and all else that an answer is made from. Scalars are (T, 1)."""
@@ -110,11 +112,15 @@ class Iteration:
 
     def keep(self, rows: np.ndarray) -> None:
         for name in self.per_problem:
-            setattr(self, name, take(getattr(self, name), rows))
+            value = getattr(self, name)
+            if name in _BLOCKS:  # fresh memory is slow to touch
+                value[: len(rows)] = value[rows]
+            setattr(self, name, value[: len(rows)] if name in _BLOCKS else take(value, rows))
 
     def widen(self) -> bool:
         """Move to the caller's precision once rounding is within 30 dB of a residual. True if it did."""
-        if not (self.rounding and min(self.message.residual.flat) < 1e3 * self.rounding * self.power[0, 0]):
+        limit = 1e3 * self.rounding * self.frobenius_sq / self.m
+        if not (limit and min(self.message.residual.ravel().tolist()) < limit):
             return False
         self.A, self.rounding = self.task.A.full, 0.0
         self.y = self._scaled(self.task.y[self.rows], single=False)

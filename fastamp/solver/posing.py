@@ -253,11 +253,11 @@ def _weights(weights: Any, m: int) -> tuple[np.ndarray | None, np.ndarray]:
 
 def _stacked(rows: tuple[Array, ...]) -> Array:
     """The rows as a block. If one run gave them all, they are one already."""
+    if on_gpu(rows[0]):
+        return np.stack(rows)
     block = rows[0].base
     whole = getattr(block, "shape", None) == (len(rows), len(rows[0]))
-    if whole and all(row.base is block for row in rows):
-        return block
-    return np.stack(rows) if on_gpu(rows[0]) else np.array(rows)
+    return block if whole and all(row.base is block for row in rows) else np.array(rows)
 
 
 def _turned(prior: Any, phase: complex) -> Any:

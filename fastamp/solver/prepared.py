@@ -31,6 +31,7 @@ class Prepared:
     """A matrix together with its norms, its narrow copy and its factorisation. See `fastamp.prepare`."""
 
     world = ALONE
+    for_prediction = False  # if so, only A x matters, and not which of several like columns gives it
     own = slice(None)  # the columns that this process holds
 
     def __init__(self, operator: Operator, explicit: bool | None = None, batch: bool = False) -> None:

@@ -19,7 +19,7 @@ class Shapes(NamedTuple):
     """S mixtures of up to L Gaussians, for active values of unit mean square.
 
     `symmetry` is the number of turns that leave a shape the same. That power of the active values shows
-    which way to turn it. A shape with a `parent` is tried only if that simpler one fits better than the first.
+    which way to turn it. A shape with a `parent` is tried only if that simpler one beats the first.
     """
 
     theta: np.ndarray
