@@ -89,7 +89,7 @@ def read(matrix: np.ndarray, narrow: bool) -> tuple[Survey, Dense | None]:
         return Survey(total, energy, peaks != 0), None
     steps = peaks / np.float64(loops.LARGEST_CODE)
     # A twelfth of a squared step, and a little for the half of each word that the other entry disturbs.
-    rounding = width * (steps @ steps) / 10 / energy.sum()
+    rounding = width * np.square(steps).sum() / 10 / energy.sum()
     return Survey(total, energy, peaks != 0), Swept(matrix, codes, steps.astype(np.float32), rounding)
 
 

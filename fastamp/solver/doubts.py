@@ -48,10 +48,21 @@ def _too_small(answer: Answer, task: Task) -> bool:
     return min(m, n) <= (_FEW_ROWS // 2 if easy else _FEW_ROWS)
 
 
+def _few_spikes(answer: Answer, task: Task) -> bool:
+    """Whether a few columns explain nearly all of y, with sizes so unlike that no prior could add much."""
+    sizes = abs(answer.x[answer.support_prob > 0.5])
+    few = answer.history[-1, 0] < 0.01 and 0 < 5 * answer.support_prob.sum() < min(task.A.shape)
+    return few and len(sizes) > 0 and sizes.std() > 0.1 * sizes.mean()
+
+
 def doubtful(answer: Answer, task: Task) -> bool:
-    """Whether VAMP, which is exact for more matrices, could improve on GAMP's answer."""
+    """Whether VAMP, which is exact for more matrices and learns any prior, could improve on the answer."""
     if answer.status != "converged":
         return answer.status != "failed" or task.A.explicit
+    if answer.method == "sbl":
+        return task.A.factorisable and not _few_spikes(answer, task)
+    if answer.method == "gamp" and task.A.factorisable and not task.A.regular:
+        return not swift(answer)
     m, n = task.A.shape
     crowded = answer.load > 0.5 and m > 0.8 * n  # GAMP is slow to resolve the weakest directions
     suspect = answer.method == "gamp" and (crowded or _too_small(answer, task))
@@ -72,12 +83,13 @@ def confusable(answer: Answer, task: Task) -> bool:
     return coherent.is_coherent(A, answer)
 
 
-def defeats_conjugate_gradients(task: Task) -> bool:
-    """Whether columns are so alike that each step of VAMP would take hundreds of products."""
-    if task.A.factorisable or not coherent.worth_trying(task):
+def among_twins(task: Task) -> bool:
+    """Whether columns are so alike that VAMP would struggle, so that the search should come first."""
+    if not coherent.worth_trying(task):
         return False
     matched = task.A.operator.backward(to_host(task.y[:1]))[0] / task.A.survey.energies.clip(1e-300)
-    return likeness.typical(task.A, matched, balanced=True) > _TWINS
+    small = min(task.A.shape) <= _FEW_ROWS  # the search then costs less than a run of VAMP
+    return likeness.typical(task.A, matched, balanced=True) > (0.75 if small else _TWINS)
 
 
 def lost_among_twins(answer: Answer, task: Task) -> bool:

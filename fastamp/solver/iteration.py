@@ -178,7 +178,7 @@ class Iteration:
     def _prior(self) -> Any:
         task, unit, scale = self.task, self.unit, None
         if task.norms is not None:
-            mean, square = self.world.sum(np.array([task.norms.sum(), task.norms @ task.norms])) / self.n
+            mean, square = self.world.sum(np.array([task.norms.sum(), (task.norms**2).sum()])) / self.n
             unit = unit / np.sqrt(square)
             scale = (
                 task.norms / np.sqrt(square) if task.prior_on_x and mean**2 < (1 - 1e-12) * square else None

@@ -34,11 +34,11 @@ def solve(task: Task, method: str) -> list[Answer]:
     elif A.gram is not None:
         attempt(lambda part: tails.credit(part, run(VAMP(part))))
     else:
-        if auto and A.regular:
+        if auto and A.regular and not A.on_a_grid:
             attempt(lambda part: run(GAMP(part, picky=True)))
-        elif auto and not A.factorisable and not A.balanced(mix)[1]:
+        elif auto and not A.regular and not A.balanced(mix)[1]:
             attempt(lambda part: run(GAMP(part.balanced(prior_on_x=True), picky=True)))
-        if auto and None in best and doubts.defeats_conjugate_gradients(task):
+        if auto and None in best and doubts.among_twins(task):
             attempt(search)
         attempt(lambda part: run(VAMP(part.balanced(prior_on_x=True))), lambda a: doubts.doubtful(a, task))
         if any(a.method == "vamp" for a in best) and A.balanced(mix)[1] and not task.prior_has_units:

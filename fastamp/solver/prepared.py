@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from fastamp import checks
+from fastamp.device import to_host
 from fastamp.operators.adjoint import check_adjoint
 from fastamp.operators.base import Gram, Operator
 from fastamp.operators.convert import as_operator
@@ -86,14 +87,15 @@ class Prepared:
             return gram
         if isinstance(A, Dense):  # two rows rule out most matrices, without a pass over them
             first, last = A.matrix[0], A.matrix[-1]
-            if m > 1 and not abs(np.vdot(first, last)) <= 1e-5 * abs(np.vdot(first, first)):
+            if m > 1 and not abs(_dot(first, last)) <= 1e-5 * abs(_dot(first, first)):
                 return None
         elif (totals := getattr(A, "totals", None)) is not None and np.ptp(totals[2]) > 1e-4 * totals[2][0]:
             return None
         s = random_signs(1, m, A.dtype)
         back = A.forward(A.backward(s)).astype(np.result_type(A.dtype, float))
-        d = float(np.vdot(s, back).real) / m
-        return Gram(d) if np.linalg.norm(back - d * s) < 1e-5 * d * np.sqrt(m) else None
+        d = float(_dot(s, back).real) / m
+        back -= d * s
+        return Gram(d) if _dot(back, back).real < (1e-5 * d) ** 2 * m else None
 
     @cached_property
     def unequal_norms(self) -> bool:
@@ -103,8 +105,17 @@ class Prepared:
     @cached_property
     def common_share(self) -> float:
         """The energy along the all-ones direction, in multiples of an average row's."""
-        sums = self.survey.sums
-        return float(np.vdot(sums, sums).real / self.survey.energies.sum())
+        return float(_dot(self.survey.sums, self.survey.sums).real / self.survey.energies.sum())
+
+    @cached_property
+    def on_a_grid(self) -> bool:
+        """Whether two adjacent columns of a dense matrix are alike, as samples of a smooth kernel are."""
+        (m, n), A = self.shape, self.operator
+        if not isinstance(A, Dense) or m < 20 or n < 3 or self.world.size > 1:
+            return False
+        pair = to_host(A.matrix[:, n // 2 : n // 2 + 2]).astype(np.result_type(A.dtype, float))
+        (first, cross), (_, second) = abs(pair.conj().T @ pair).tolist()
+        return cross > 0.7 * math.sqrt(first) * math.sqrt(second)
 
     @cached_property
     def regular(self) -> bool:
@@ -181,6 +192,11 @@ class Prepared:
 
 
 _PROBES = 32
+
+
+def _dot(a: Any, b: Any) -> Any:
+    """For long vectors BLAS would start its threads, which go on spinning and take cores from the kernels."""
+    return np.vdot(a, b) if a.size < 4096 else (a.conj() * b).sum()
 
 
 def _probed(A: Operator) -> Survey:

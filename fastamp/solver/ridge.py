@@ -47,10 +47,17 @@ def halo(
     k = np.count_nonzero(strong)
     Q = np.linalg.qr(columns[strong].T, "complete").Q[:, k:]
     B = Q.conj().T @ columns.T
-    d, U = np.linalg.eigh(B @ B.conj().T)
-    if not d.mean() > 1e-12 * np.mean(abs(columns) ** 2):
+    gram, rest = B @ B.conj().T, Q.conj().T @ residual
+    level = np.trace(gram).real / len(gram)
+    if not level > 1e-12 * np.mean(abs(columns) ** 2):
         return None
-    z, ratio = U.conj().T @ (Q.conj().T @ residual), _HALO[:, None] / d.mean()
+    # A score test spares the factorisation: white noise has this mean gain, give or take `chance`.
+    gain = np.vdot(rest, gram @ rest).real / np.vdot(rest, rest).real
+    chance = np.linalg.norm(gram - level * np.eye(len(gram))) / (len(gram) * c**0.5)
+    if not gain > level + 0.5 * chance:
+        return None
+    d, U = np.linalg.eigh(gram)
+    z, ratio = U.conj().T @ rest, _HALO[:, None] / level
     colour = 1 + ratio * np.maximum(d, 0)
     noise, power = np.mean(abs(z) ** 2 / colour, axis=1), np.mean(abs(z) ** 2)
     logs = _HALO_ODDS - np.log(len(noise)) - c * np.log(colour * noise[:, None] / power).sum(1)

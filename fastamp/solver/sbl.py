@@ -219,7 +219,9 @@ class _Problem:
         """The average with ridge regression, by their evidence, if the prior is free to be dense."""
         if self.rate is not None or self.var is not None or self.mean or self.nonnegative:
             return best
-        if 8 * best.support_prob.sum() < min(self.A.shape) and 100 * self.m * best.noise_var < self.size**2:
+        count = best.support_prob.sum()
+        room = 3 if (best.support_prob > 0.99).sum() > 0.8 * count else 8
+        if room * count < min(self.A.shape) and 100 * self.m * best.noise_var < self.size**2:
             return best  # a few columns explain nearly all of y
         spare = self.m - len(pool.columns)
         columns = self.A.columns(pool.columns) / pool.norms[:, None] if spare < 0 else None
