@@ -19,6 +19,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+from scipy.stats import binomtest
 
 import fastamp
 import lasso_peers
@@ -107,9 +108,10 @@ def calibration(names, seeds):
             (r.x_var, np.abs(r.x - c.x) ** 2, r.support_prob, c.x != 0) for c, r, _ in solves(name, seeds)
         ]
         variance, error, probability, active = map(np.concatenate, zip(*runs, strict=True))
-        excess, (cells, off) = 10 * np.log10(variance.sum() / error.sum()), fifths(probability, active)
-        missed = off or not abs(excess) <= 1.5
-        print(f"{name:15}{excess:+11.2f} dB  ", *cells, "MISSED" * bool(missed))
+        excess, (cells, chance) = 10 * np.log10(variance.sum() / error.sum()), fifths(probability, active)
+        missed = chance is not None or not abs(excess) <= 1.5
+        verdict = "MISSED" * missed + ("" if chance is None else f" (p = {chance:.2f})")
+        print(f"{name:15}{excess:+11.2f} dB  ", *cells, verdict)
         pooled.append((probability, active))
         yield missed
     # One case has so few doubtful entries that chance alone can move their share by 0.1.
@@ -117,16 +119,17 @@ def calibration(names, seeds):
 
 
 def fifths(probability, active):
-    """A table's cells, and whether any claim is off by more than 0.1."""
-    cells, off = [], False
+    """A table's cells, and for the worst claim that is off by over 0.1, how often chance would do that."""
+    cells, chances = [], []
     for inside in np.minimum(5 * probability, 4).astype(int) == np.arange(5)[:, None]:
         if not inside.any():
             cells.append("none")
             continue
         claimed, share = probability[inside].mean(), active[inside].mean()
-        off |= abs(claimed - share) > 0.1
         cells.append(f"{claimed:.2f}/{share:.2f} ({inside.sum()})")
-    return [f"{cell:18}" for cell in cells], off
+        if abs(claimed - share) > 0.1:
+            chances.append(binomtest(active[inside].sum(), inside.sum(), claimed).pvalue)
+    return [f"{cell:18}" for cell in cells], min(chances, default=None)
 
 
 def main(argv=None):

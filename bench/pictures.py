@@ -4,7 +4,7 @@ python bench/pictures.py            the two problems of imaging.py, with times
 python bench/pictures.py masks      other pictures and operators, at 256 x 256
 """
 
-import sys
+import argparse
 from functools import partial
 
 import numpy as np
@@ -143,10 +143,14 @@ def compare(kind):
     )
 
 
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("names", nargs="*", choices=["masks", *PENALTIES, *MASKS], metavar="NAME")
+    names = parser.parse_args().names
+    masks = "masks" in names or any(name in MASKS for name in names)
+    for kind in [name for name in names if name != "masks"] or (MASKS if masks else PENALTIES):
+        (compare if kind in MASKS else race)(kind)
+
+
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["masks"]:
-        for kind in sys.argv[2:] or MASKS:
-            compare(kind)
-    else:
-        for kind in sys.argv[1:] or PENALTIES:
-            race(kind)
+    main()

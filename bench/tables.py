@@ -3,6 +3,7 @@
     python bench/tables.py            # the bundled tables, with polynomial features, raw and standardised
     python bench/tables.py --wide     # wide sparse problems, with the time of one fit
 
+R^2 is the mean over eight shuffles of the rows, and the range of the lead over them shows how much is chance.
 The target on the tables is to be no more than 0.01 below LassoCV. On wide problems it is to be above it,
 and five times faster.
 """
@@ -52,17 +53,23 @@ def score(model, X, y, degree=1, standardise=False, seed=0):
     return folds["test_score"].mean(), np.median(folds["fit_time"])
 
 
-def tables(names):
-    print(f"{'table':19}{'degree':>7}{'features':>14}{'LassoCV':>9}{'fastamp':>9}{'times faster':>14}")
+def tables(names, shuffles):
+    print(
+        f"{'table':19}{'degree':>7}{'features':>14}{'LassoCV':>9}{'fastamp':>9}{'range of the lead':>20}"
+        f"{'times faster':>14}"
+    )
     for name in names:
         load, highest = TABLES[name]
         for degree, standardise in itertools.product(range(1, highest + 1), (False, True)):
             (theirs, slow), (ours, fast) = (
-                score(model, *load(), degree, standardise) for model in (LassoCV(), AMPRegressor())
+                np.transpose([score(model, *load(), degree, standardise, seed) for seed in range(shuffles)])
+                for model in (LassoCV(), AMPRegressor())
             )
+            lead = ours - theirs
             print(
-                f"{name:19}{degree:7}{'standardised' if standardise else 'raw':>14}{theirs:9.3f}{ours:9.3f}"
-                f"{slow / fast:14.1f}{'  MISSED' * bool(ours < theirs - 0.01)}"
+                f"{name:19}{degree:7}{'standardised' if standardise else 'raw':>14}{theirs.mean():9.3f}"
+                f"{ours.mean():9.3f}{lead.min():+11.3f}{lead.max():+9.3f}{np.median(slow / fast):14.1f}"
+                f"{'  MISSED' * bool(lead.mean() < -0.01)}"
             )
 
 
@@ -92,9 +99,10 @@ def main(argv=None):
     )
     parser.add_argument("names", nargs="*", choices=TABLES, metavar="TABLE", help=", ".join(TABLES))
     parser.add_argument("--wide", action="store_true", help="the wide problems, scored on 1000 new samples")
+    parser.add_argument("--shuffles", type=int, default=8, help="of the rows, for the tables (default: 8)")
     args = parser.parse_args(argv)
     with warnings.catch_warnings(action="ignore"):  # LassoCV seldom converges on polynomial features
-        wide() if args.wide else tables(args.names or TABLES)
+        wide() if args.wide else tables(args.names or TABLES, args.shuffles)
 
 
 if __name__ == "__main__":

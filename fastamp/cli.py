@@ -39,7 +39,7 @@ def _parser() -> argparse.ArgumentParser:
         "recover",
         help="recover x from A and y in files",
         description="Recover a sparse x from y = A x + noise. Reads .npy, .npz, .mat, Matrix Market and "
-        "delimited text. FILE:NAME picks a variable, and FILE:B2 the cell where a table starts.",
+        "delimited text. FILE:NAME picks a variable.",
         epilog=f"exit codes: 0 converged, {BAD_INPUT} bad input, {NOT_CONVERGED} written but not converged",
     )
     recover.set_defaults(run=_recover)

@@ -169,3 +169,9 @@ def test_an_interrupted_write_leaves_the_old_file_alone():
         raise KeyboardInterrupt
     assert os.listdir() == ["x.csv"]
     assert Path("x.csv").read_text() == "old"
+
+
+def test_a_decimal_comma_in_matrix_market_is_refused():
+    Path("a.mtx").write_text("%%MatrixMarket matrix array real general\n% a, b\n2 1\n1,5\n2\n")
+    with pytest.raises(ValueError, match="line 4 has a comma"):
+        read("a.mtx")

@@ -9,7 +9,7 @@ from sklearn.preprocessing import PolynomialFeatures
 import fastamp
 import large
 from cases import CASES, explicit, nmse_db, observe, signal
-from fastamp import BernoulliGaussian, recover
+from fastamp import BernoulliGaussian, ConvergenceWarning, recover
 from fastamp import operators as ops
 from problems import SAME, best_lasso_db, foreign, oracle_db, small
 
@@ -35,9 +35,42 @@ SEEDS = range(5)
         ("low-pass", -33.5),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*ambiguous")
 def test_accuracy_targets(name, target):
     cases = [CASES[name](seed) for seed in range(10)]
     assert np.median([nmse_db(recover(case.A, case.y).x, case.x) for case in cases]) <= target
+
+
+@pytest.mark.parametrize(("name", "seed"), [("blur", 1026), ("low-pass", 1065), ("low-pass", 1075)])
+def test_spikes_too_close_to_place_are_reported(name, seed):
+    case = CASES[name](seed)
+    with pytest.warns(ConvergenceWarning, match="Several supports"):
+        result = recover(case.A, case.y)
+    assert result.status == "ambiguous" and not result.converged
+    assert np.sum((case.y - case.A @ result.x) ** 2) < 1.3 * len(case.y) * case.noise_var
+
+
+def test_like_columns_too_many_to_search_are_not_called_converged(monkeypatch):
+    monkeypatch.setattr("fastamp.solver.sbl.affordable", lambda A: False)
+    for case in map(CASES["blur"], range(3)):
+        with pytest.warns(ConvergenceWarning):
+            assert not recover(case.A, case.y).converged
+
+
+def test_a_zigzag_is_damped():
+    case = explicit(m=450, n=900, k=90, columns=300)
+    assert recover(case.A, case.y).n_iter.max() < 30
+
+
+@pytest.mark.parametrize("levels", [[-3, -1, 1, 3], [1, 2, 3], [-1, 3]])
+def test_shapes_of_many_levels_are_still_reached(levels):
+    rng = np.random.default_rng(0)
+    A, support = rng.standard_normal((500, 1000)), rng.choice(1000, 100, replace=False)
+    x = np.zeros(1000)
+    x[support] = rng.choice(levels, 100)
+    case, oracle = observe(rng, A, x, 30), np.zeros(1000)
+    oracle[support] = np.linalg.lstsq(A[:, support], case.y)[0]
+    assert nmse_db(recover(A, case.y).x, x) < nmse_db(oracle, x) - 6
 
 
 @pytest.mark.parametrize(("dtype", "target"), [(np.float64, -200), (np.float32, -100)])

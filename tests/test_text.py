@@ -57,7 +57,6 @@ def test_encodings(read, encoding):
         ("1\n2\n3\n", [1, 2, 3]),
         (pd.Series([0.5, 7, -1]).to_csv(), [0.5, 7, -1]),
         ("1+2i\n3\n-1.5e-3i\n", [1 + 2j, 3, -1.5e-3j]),
-        ("  1.0000 + 2.0000i\n  3.0000 - 0.5000i\n", [1 + 2j, 3 - 0.5j]),
         (" (1.0e+00+2.0e+00j)\n (3.0e+00-5.0e-01j)\n", [1 + 2j, 3 - 0.5j]),
     ],
 )
@@ -85,25 +84,15 @@ def test_the_file_outranks_the_decimal_option(read):
     np.testing.assert_array_equal(read("1.5,2.5\n", decimal=","), [[1.5, 2.5]])
 
 
-@pytest.mark.parametrize(
-    ("options", "corner"),
-    [
-        ({"index": False}, "A2"),
-        ({"header": False}, "B1"),
-        ({"index_label": "n", "header": list("abc")}, "B2"),
-    ],
-)
-def test_labels_that_look_like_data_are_asked_about(read, options, corner):
-    values = np.random.default_rng(0).standard_normal((4, 3))
-    text = pd.DataFrame(values).to_csv(**options)
-    with pytest.raises(ValueError, match=f"t.csv:{corner} to start"):
-        read(text)
-    np.testing.assert_array_equal(read(text, corner), values)
+def test_the_column_numbers_of_pandas_are_a_header(read):
+    np.testing.assert_array_equal(read(pd.DataFrame(TABLE).to_csv(index=False)), TABLE)
+    np.testing.assert_array_equal(read("a,b,c\n0,1,2\n5,3,9\n"), [[0, 1, 2], [5, 3, 9]])
 
 
-def test_a_header_of_numbers_below_a_title_is_asked_about(read):
-    with pytest.raises(ValueError, match=r"t\.csv:A3 to start"):
-        read("Spectra\n400,410,420\n0.5,0.1,0.7\n0.2,0.9,0.3\n")
+@pytest.mark.parametrize("options", [{"header": False}, {"index_label": "n", "header": list("abc")}])
+def test_row_numbers_that_could_be_data_are_asked_about(read, options):
+    with pytest.raises(ValueError, match="the first column counts the rows"):
+        read(pd.DataFrame(np.random.default_rng(0).standard_normal((4, 3))).to_csv(**options))
 
 
 @pytest.mark.parametrize(("text", "line"), [("y\n1.5\n\n2.5\n", 3), ("y\n#N/A\n1.5\n2.5\n", 2)])
@@ -113,25 +102,22 @@ def test_a_gap_in_one_column_is_placed_when_values_are_short(read, text, line):
         read(text, rows=3)
 
 
-def test_even_steps_can_be_data(read):
-    assert read("0,1,2\n5,3,9\n", "A1").shape == read("1,2,3\n4,5,6\n").shape == (2, 3)
-
-
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("a,b,c\n1.5,2,3\n\n4,,6\n", "line 4, column 2: the cell is empty"),
         (",2.5,3\n4,5,6\n", "line 1, column 1: the cell is empty"),
-        ("1.5,2,3\n4,5\n", "line 2 has 2 values, but line 1 has 3"),
-        ("1.5,2,3\n4,5,6,7\n", "line 2 has 4 values, but line 1 has 3"),
+        ("1.5,2,3\n4,5\n", "line 2 has 2 values, but the lines above have 3"),
+        ("1.5,2,3\n4,5,6,7\n", "line 2 has 4 values, but the lines above have 3"),
         ("n/a,2,3\n4,5,6\n", "line 1, column 1: 'n/a' is not a number"),
         ("1.5,2\n#N/A,3\n4,5\n", "line 2, column 1: '#N/A' is not a number"),
         ("1,5;2\n2.5;3\n", "line 2, column 1: '2.5' is not a number"),
         ("1.5;2\n2,5;3\n", "line 2, column 1: '2,5' is not a number"),
-        ("a,b,c\n1.5,2,\n4,5,\n", "column 3 has a name but no values"),
-        ("one,1.5\ntwo,2.5\n", ":B2"),
-        ("", "holds no numbers"),
-        ("PK\3\4\0\0\1", "not delimited text"),
+        ("a,b,c\n1.5,2,\n4,5,\n", "line 2 has 2 values, but the lines above have 3"),
+        ("one,1.5\ntwo,2.5\n", "holds no rows of numbers"),
+        ("  1.0000 + 2.0000i\n  3.0000 - 0.5000i\n", "holds no rows of numbers"),
+        ("", "holds no rows of numbers"),
+        ("PK\3\4\0\0\1", "holds no rows of numbers"),
     ],
 )
 def test_faults_are_placed(read, text, message):

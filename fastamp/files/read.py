@@ -2,6 +2,7 @@
 
 __lazy_modules__ = ["scipy.io", "scipy.sparse", "fastamp.files.matlab"]
 
+import gzip
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from fastamp.files.text import read_table
 
 @dataclass(frozen=True)
 class Source:
-    """A file, and perhaps a part of it: a variable, or the cell where a table starts."""
+    """A file, and perhaps the name of a variable in it."""
 
     path: Path
     part: str | None = None
@@ -56,7 +57,7 @@ def read_problem(a_source: Source, y_source: Source | None, decimal: str | None 
         if y.shape[1:] == (rows,) or y.shape[:1] == a.shape[1:]:
             hint = "; is one of them transposed?"
         elif y.ndim and abs(len(y) - rows) == 1:
-            hint = "; if a text file has a header of numbers, pass over it with FILE:A2"
+            hint = "; does a text file have a header of numbers?"
         raise ValueError(
             f"A and y need as many rows, but {a_source} is {a.shape} and {y_source} is {y.shape}{hint}"
         )
@@ -114,10 +115,14 @@ def _read(
             if {"format", "shape", "data"} <= set(archive) and not (source.part or by_name):
                 return scipy.sparse.load_npz(path)
             return archive[choose(list(archive))]
-    if not name.endswith((".npy", ".mtx", ".mtx.gz", ".mm")):
-        return read_table(path, source.part, decimal, rows)
     if source.part:
         raise ValueError("this format holds one array, which has no name")
     if name.endswith(".npy"):
         return np.lib.format.open_memmap(path, "r")
+    if not name.endswith((".mtx", ".mtx.gz", ".mm")):
+        return read_table(path, decimal, rows)
+    with (gzip.open if name.endswith(".gz") else open)(path, "rb") as lines:
+        for number, line in enumerate(lines, 1):
+            if b"," in line and not line.startswith(b"%"):  # SciPy would read 1,5 as 1
+                raise ValueError(f"line {number} has a comma, but Matrix Market takes decimal points only")
     return scipy.io.mmread(path, spmatrix=False)
