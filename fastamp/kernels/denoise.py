@@ -163,5 +163,5 @@ def denoise(
     if detail is None:
         detail = _NO_DETAIL[r.dtype.char]
     inputs = chunks.spans, r, tau, theta, scale, bias, cut or None
-    parallel(_denoise, len(r) * len(chunks.spans), 2 * r.nbytes, *inputs, x, detail, sums)
+    parallel(_denoise, len(r) * len(chunks.spans), r.nbytes, *inputs, x, detail, sums)
     return chunks.by_group(sums)

@@ -29,6 +29,7 @@ MOST_RADICES = 500
 # How far prefetches run ahead of the strided and the scattered accesses.
 ROWS_AHEAD = 8
 AHEAD = 256
+_CACHED = 2**16  # values that stay in cache anyway
 
 
 class Butterflies(NamedTuple):
@@ -65,6 +66,12 @@ class Selection(NamedTuple):
     slots: np.ndarray
     places: np.ndarray  # with AHEAD spare entries
     scales: np.ndarray  # of all outputs, and a further one for the very first slot
+
+
+@inline
+def _aligned(scratch):
+    """The part that starts at a cache line."""
+    return scratch[-np.int64(scratch.ctypes.data) % BYTES // scratch.itemsize :]
 
 
 @inline
@@ -227,7 +234,7 @@ def first_pass(first, last, scratch, chunks, x, signs, layout, work, plan, adjoi
     The columns that are left over form a tile that overlaps the one before it, in the same chunk.
     """
     butterflies, n2, bundle, entry, reads, writes = plan
-    half, n1 = BYTES // x.itemsize, len(entry)
+    half, n1, scratch = BYTES // x.itemsize, len(entry), _aligned(scratch)
     length, tiles = (n1 + 2) * 2 * half, scratch[MOST_RADICES * 2 * half :]
     for chunk in range(first, last):
         signal, c = chunk // chunks, chunk % chunks
@@ -276,21 +283,21 @@ def _select(tile, t, s, is_complex, selection, adjoint):
     scale, ahead = scales[0], places[AHEAD:]
     if t == 0 and not adjoint:
         tile[0] *= scales[1]
+    far = s.size > _CACHED
     for e in range(starts[t], starts[t + 1]):
         slot, place = np.uint64(slots[e]), np.uint64(places[e])
+        if far:
+            lanes.prefetch(s, ahead[e] << np.uint64(is_complex))
         if is_complex:
-            lanes.prefetch(s, ahead[e] << one)
             place <<= one
             if adjoint:
                 tile[slot], tile[slot + half] = scale * s[place], scale * s[place + one]
             else:
                 s[place], s[place + one] = scale * tile[slot], scale * tile[slot + half]
+        elif adjoint:
+            tile[slot] = scale * s[place]
         else:
-            lanes.prefetch(s, ahead[e])
-            if adjoint:
-                tile[slot] = scale * s[place]
-            else:
-                s[place] = scale * tile[slot]
+            s[place] = scale * tile[slot]
     if t == 0 and adjoint:
         tile[0] *= scales[1]
 
@@ -298,6 +305,7 @@ def _select(tile, t, s, is_complex, selection, adjoint):
 @kernel
 def second_pass(first, last, scratch, chunks, s, is_complex, work, plan, selection, adjoint):
     """From the work array to the chosen outputs s, or back. A chunk is a tile."""
+    scratch = _aligned(scratch)
     for chunk in range(first, last):
         signal, t = chunk // chunks, chunk % chunks
         tile = work[signal, t]
@@ -317,7 +325,7 @@ def filter_pass(first, last, scratch, chunks, response, work, plan, adjoint):
 
     A chunk is a tile. With an empty response it stops after the first step, and leaves one in `work`.
     """
-    half = BYTES // work.itemsize
+    half, scratch = BYTES // work.itemsize, _aligned(scratch)
     for chunk in range(first, last):
         signal, t = chunk // chunks, chunk % chunks
         tile = work[signal, t]

@@ -14,7 +14,7 @@ from typing import Any
 import numba
 
 # Waking a thread costs about as much as this many cheap element operations.
-_WORK_PER_THREAD = 150_000
+_WORK_PER_THREAD = 200_000
 
 _THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 

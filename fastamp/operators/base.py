@@ -188,14 +188,13 @@ def by_parts(product: Callable[[Array], Array], block: Array, out: Array) -> Arr
 def suits_kernels(*blocks: tuple[Array, int]) -> bool:
     """Whether (block, row length) pairs keep the protocol to the letter, since kernels check no bounds."""
     first = blocks[0][0]
-    return all(
-        isinstance(block, np.ndarray)
-        and block.shape == (len(first), size)
-        and block.dtype.char in ("fF" if first.dtype.char in "fF" else "dD")
-        and block.dtype.isnative
-        and block.flags.carray
-        for block, size in blocks
-    )
+    count, chars = len(first), "fF" if first.dtype.char in "fF" else "dD"
+    for block, size in blocks:
+        if not (isinstance(block, np.ndarray) and block.shape == (count, size) and block.flags.carray):
+            return False
+        if block.dtype.char not in chars or not block.dtype.isnative:
+            return False
+    return True
 
 
 def row_norm_sq(A: Operator) -> float | None:

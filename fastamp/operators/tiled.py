@@ -116,12 +116,13 @@ def _selection(rows: np.ndarray, tables: plan.Plan) -> fft.Selection:
 def _spread(loop: Callable[..., None], chunks: int, rows: int, work: np.ndarray, args: Any) -> None:
     """Run a pass of `chunks` per signal. Each thread gets room for one butterfly's inputs and more `rows`."""
 
+    size = (fft.MOST_RADICES + rows + 1) * 2 * BYTES // work.itemsize
+
     def run(first: int, last: int) -> None:
-        scratch = aligned(((fft.MOST_RADICES + rows) * 2 * BYTES // work.itemsize,), work.dtype)
-        loop(first, last, scratch, chunks, *args)
+        loop(first, last, np.empty(size, work.dtype), chunks, *args)
 
     parallel(run, len(work) * chunks, work.nbytes // 2)
 
 
 def _reals(block: np.ndarray) -> np.ndarray:
-    return block.view(block.real.dtype)
+    return block.view(block.real.dtype) if block.dtype.kind == "c" else block

@@ -1,9 +1,7 @@
 """Memory for intermediate results."""
 
-import contextlib
 import math
-from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,17 +18,31 @@ class Workspace:
     def __reduce__(self) -> tuple[Any, ...]:
         return Workspace, ()
 
-    @contextlib.contextmanager
-    def lend(self, shape: tuple[int, ...], dtype: np.dtype) -> Iterator[np.ndarray]:
+    def lend(self, shape: tuple[int, ...], dtype: np.dtype) -> "_Loan":
         size = math.prod(shape) * dtype.itemsize
-        memory = None
-        with contextlib.suppress(IndexError):
+        try:
             memory = self._idle.pop()
+        except IndexError:
+            memory = None
         if memory is None or len(memory) < size:
             del memory
             memory = aligned((size,), np.dtype(np.uint8))
-        yield memory[:size].view(dtype).reshape(shape)
-        self._idle.append(memory)
+        return _Loan(self._idle, memory, np.ndarray(shape, dtype, memory))
+
+
+class _Loan(NamedTuple):
+    """Written out, since `contextlib` would add a tenth to a short transform's time."""
+
+    idle: list[np.ndarray]
+    memory: np.ndarray
+    array: np.ndarray
+
+    def __enter__(self) -> np.ndarray:
+        return self.array
+
+    def __exit__(self, error: Any, *_: Any) -> None:
+        if error is None:  # after Ctrl-C, another thread may still be writing to it
+            self.idle.append(self.memory)
 
 
 def aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:

@@ -6,6 +6,10 @@ from fastamp.device import beside, kept_beside
 from fastamp.operators.base import Array
 from fastamp.solver.task import Task
 
+# Once it has freed a block this large, glibc stops handing smaller ones back to the system. A repeated solve
+# of moderate size would otherwise spend a quarter of its time on fresh pages.
+np.empty(2**24, np.uint8)
+
 
 class Outputs:
     """Blocks of x, its variance and the probability of zero, with a row for each problem of the task."""

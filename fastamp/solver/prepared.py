@@ -109,9 +109,10 @@ class Prepared:
 
     @cached_property
     def on_a_grid(self) -> bool:
-        """Whether two adjacent columns of a dense matrix are alike, as samples of a smooth kernel are."""
+        """Whether two adjacent columns of a dense matrix are alike, as samples of a smooth kernel are.
+        With more rows than these, GAMP's first step notices that by itself."""
         (m, n), A = self.shape, self.operator
-        if not isinstance(A, Dense) or m < 20 or n < 3 or self.world.size > 1:
+        if not isinstance(A, Dense) or not 20 <= m <= 128 or n < 3 or self.world.size > 1:
             return False
         pair = to_host(A.matrix[:, n // 2 : n // 2 + 2]).astype(np.result_type(A.dtype, float))
         (first, cross), (_, second) = abs(pair.conj().T @ pair).tolist()
