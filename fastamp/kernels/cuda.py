@@ -69,7 +69,7 @@ def _shared(function: Any) -> Any:
     """A scalar function of the CPU's loops, with those that it calls, compiled for the device."""
     namespace = dict(function.__globals__)
     for name in function.__code__.co_names:
-        if isinstance(namespace.get(name), FunctionType):
+        if isinstance(namespace.get(name), FunctionType) or name == "reinterpret":
             namespace[name] = _ADAPTED.get(name) or _shared(namespace[name])
     return _on_device(function, namespace)
 
@@ -101,7 +101,7 @@ def _bits_of(x: float) -> np.uint64:
     return cell.view(np.uint64)[0]
 
 
-_ADAPTED = {"abs2": abs2, "bits_of": _bits_of, "real_part": _real_part}
+_ADAPTED = {"abs2": abs2, "reinterpret": _bits_of, "real_part": _real_part}
 blend, component, em_terms = _shared(scalar.blend), _shared(scalar.component), _shared(scalar.em_terms)
 log_height, times, weigh = _shared(scalar.log_height), _shared(scalar.times), _shared(scalar.weigh)
 bin_of = _shared(histograms.bin_of)

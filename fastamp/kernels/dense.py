@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 from numpy import float32, int32
 
-from fastamp.kernels.jit import inline, lean_kernel
+from fastamp.kernels.jit import inline, lean_kernel, reinterpret
 
 LARGEST_CODE = 32766
+_ROUNDING = 1.5 * 2**52  # adding it leaves the nearest integer in the low bits, quicker than a conversion
 _CODE = 2**16  # one step of a code, in a word
 
 
@@ -27,12 +28,6 @@ def edge(m: int, chunk: int, chunks: int) -> int:
 @inline
 def _before(stop: int, i: int) -> int:
     return i if i < stop else stop - 1
-
-
-@inline
-def _rounded(value: float) -> np.int64:
-    """The nearest integer, in the low 32 bits. The addition is far quicker than a conversion."""
-    return np.float64(value + 1.5 * 2**52).view(np.int64)
 
 
 @lean_kernel
@@ -68,7 +63,8 @@ def survey(
                     LARGEST_CODE / np.float64(peaks[other]) if peaks[other] else 0.0,
                 )
                 for j in range(n):
-                    out[j] = _rounded(first[j] * first_scale) + (_rounded(second[j] * second_scale) << 16)
+                    high = reinterpret(second[j] * second_scale + _ROUNDING)
+                    out[j] = reinterpret(first[j] * first_scale + _ROUNDING) + (high << 16)
 
 
 @lean_kernel

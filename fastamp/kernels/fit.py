@@ -24,7 +24,7 @@ from fastamp.kernels.layout import (
     VAR_WEIGHT,
     WEIGHT,
 )
-from fastamp.kernels.scalar import abs2, component, decay, em_terms, log, log_height
+from fastamp.kernels.scalar import abs2, as_number, component, decay, em_terms, log, log_height
 
 MAX_POINTS = LEVELS * SECTORS
 MAX_CONTESTED = 8  # components
@@ -104,7 +104,7 @@ def contest(
     scale: np.ndarray | None,
     bias: np.ndarray | None,
     cut: bool | None,
-    c: float,
+    like: complex,
     tau: np.ndarray,
     shapes: np.ndarray,
     symmetry: np.ndarray,
@@ -119,11 +119,12 @@ def contest(
 
     Entry 0 is the present prior. The others start as `shapes`, scaled to its rate and power and turned to
     face the data. The evidence is the log likelihood less an Occam factor for each learned parameter. An
-    entry is dropped once it cannot catch up with those before it.
+    entry is dropped once it cannot catch up with those before it. `like` is real or complex, as r is.
     """
     count, re, im = stack(tau, MAX_POINTS), stack(tau, MAX_POINTS), stack(tau, MAX_POINTS)
     spread, top, total = stack(tau, MAX_POINTS), stack(tau, MAX_POINTS), stack(tau, MAX_POINTS)
     logs, factors, fits = stack(tau, _WEIGHTS), stack(tau, _WEIGHTS), stack(tau, MAX_POINTS)
+    c = 0.5 + as_number(like, 0.0, 0.5).imag
     for i in range(first, last):
         n, bins = 0, table[i]
         for j in range(len(bins)):
@@ -156,12 +157,16 @@ def contest(
                     top[j], total[j] = -math.inf, 0.0
                 for k in range(len(p)):
                     if k == 0 or p[k, WEIGHT] > 0:
-                        mu, phi, own = complex(p[k, MEAN_RE], p[k, MEAN_IM]), p[k, VAR], k * MAX_POINTS
+                        mu, phi, own = (
+                            as_number(like, p[k, MEAN_RE], p[k, MEAN_IM]),
+                            p[k, VAR],
+                            k * MAX_POINTS,
+                        )
                         height = log_height(p[k, WEIGHT], mu.real, phi, noise, c, cut is not None)
                         for j in range(n):
                             size = None if scale is None else scale[i, j]
                             exponent, factor, _, _ = component(
-                                complex(re[j], im[j]), noise, mu, phi, c, size, cut
+                                as_number(like, re[j], im[j]), noise, mu, phi, c, size, cut
                             )
                             exponent += height - c / (phi + noise) * spread[j]
                             if bias is not None:
@@ -181,12 +186,12 @@ def contest(
                 occam = 3.0 * (rule & FREE_TAU > 0)
                 for k in range(len(p)):
                     if k == 0 or p[k, WEIGHT] > 0:
-                        mu, phi = complex(p[k, MEAN_RE], p[k, MEAN_IM]), p[k, VAR]
+                        mu, phi = as_number(like, p[k, MEAN_RE], p[k, MEAN_IM]), p[k, VAR]
                         held = mean_weight = shift_re = shift_im = var_weight = excess = 0.0
                         for j in range(n):
                             w = factors[k * MAX_POINTS + j] * total[j]
                             size = None if scale is None else scale[i, j]
-                            terms = em_terms(w, complex(re[j], im[j]), noise, mu, phi, size)
+                            terms = em_terms(w, as_number(like, re[j], im[j]), noise, mu, phi, size)
                             held += w
                             mean_weight += terms[0]
                             shift_re += terms[1].real

@@ -7,7 +7,7 @@ energy, so even a cluster far narrower than a bin has the right mean and varianc
 import numpy as np
 
 from fastamp.device import cuda
-from fastamp.kernels.jit import inline, lean_kernel, stack
+from fastamp.kernels.jit import inline, lean_kernel, reinterpret, stack
 from fastamp.kernels.layout import Chunks
 from fastamp.kernels.scalar import abs2
 from fastamp.kernels.threads import parallel
@@ -18,13 +18,8 @@ _BLOCK = 256
 
 
 @inline
-def bits_of(x: float) -> np.uint64:
-    return np.float64(x).view(np.uint64)
-
-
-@inline
 def bin_of(r: complex, precision: float, sectors: int) -> np.int64:
-    level = (bits_of(abs2(r) * precision + 2) >> np.uint64(50)) - np.uint64(4096)
+    level = (np.uint64(reinterpret(abs2(r) * precision + 2)) >> np.uint64(50)) - np.uint64(4096)
     sector = (r.real < 0) + 2 * (r.imag < 0) + 4 * (abs(r.real) < abs(r.imag))
     return np.int64(level if level < LEVELS else np.uint64(LEVELS - 1)) * sectors + (sector & (sectors - 1))
 

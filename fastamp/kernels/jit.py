@@ -75,6 +75,17 @@ def _stack(context: Any, like: Any, size: Any) -> Any:
 stack: Any = intrinsic(prefer_literal=True)(_stack)
 
 
+def _reinterpret(context: Any, value: Any) -> Any:
+    """A float64's bits as an int64, or the reverse. Numba's `view` would be compiled anew at each start."""
+    other = {types.float64: types.int64, types.int64: types.float64}[value]
+    return other(value), lambda context, builder, _, args: builder.bitcast(
+        args[0], context.get_value_type(other)
+    )
+
+
+reinterpret: Any = intrinsic(_reinterpret)
+
+
 def inline[F: Callable[..., Any]](function: F) -> F:
     """Let kernels inline a function, which stays plain Python elsewhere."""
     return register_jitable(**INLINED)(function)

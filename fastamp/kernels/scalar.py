@@ -12,7 +12,7 @@ from numba import types
 from numba.extending import overload
 from numpy import float32
 
-from fastamp.kernels.jit import INLINED, inline
+from fastamp.kernels.jit import INLINED, inline, reinterpret
 
 type Real = Any
 type Number = Any  # real or complex
@@ -78,9 +78,9 @@ def decay(x: Real) -> Real:
 @inline
 def log(x: float) -> float:
     """log(x) to 1e-9 for a positive normal x, from its exponent and a series. For the CPU loops alone."""
-    bits = np.float64(x).view(np.int64)
+    bits = reinterpret(np.float64(x))
     exponent = (bits - 0x3FE6A09E667F3BCD) >> 52  # leaves a mantissa between sqrt(1/2) and sqrt(2)
-    mantissa = np.int64(bits - (exponent << 52)).view(np.float64)
+    mantissa = reinterpret(bits - (exponent << 52))
     u = (mantissa - 1) / (mantissa + 1)
     v = u * u
     return np.int32(exponent) * 0.6931471805599453 + u * (

@@ -14,7 +14,7 @@ from fastamp.operators.dense import Dense
 
 SMALL = 2**17  # entries; below this BLAS is as quick, and nothing needs compiling
 _TILE = 64  # rows
-_MOST_KEPT = 2**25  # words of a 16-bit copy whose memory is kept for the next one
+_MOST_KEPT = 2**26  # words of a 16-bit copy whose memory is kept for the next one
 _kept: deque[np.ndarray] = deque(maxlen=1)
 
 

@@ -16,6 +16,8 @@ def is_coherent(A: Prepared, answer: Answer) -> bool:
     sketched = A.explicit or A.gram is None  # a fast transform's columns are all much the same
     if sketched and likeness.greatest(A, answer.x, answer.support_prob > 0.3) > 0.7:
         return True
+    if A.explicit and A.regular:
+        return likeness.typical(A, answer.x) > 0.6
     # A part that all rows share makes every cosine about 0.5, and does message passing no harm.
     return likeness.typical(A, answer.x, balanced=True) > 0.6 or likeness.typical(A, answer.x) > 0.8
 

@@ -42,8 +42,8 @@ def select(
         entries[:, 0], noise[:] = present, tau[rows[part]].reshape(-1, 1)
         entry_rules[:, 0], entry_rules[:, 1:] = rules[part].ravel(), shapes.rules
         flat = (None if a is None else a.reshape(len(present), *a.shape[2:]) for a in points)
-        c = 1.0 if r.dtype.kind == "c" else 0.5
-        model = family.cut or None, c, noise, shapes.theta, shapes.symmetry, shapes.parent
+        like = 0j if r.dtype.kind == "c" else 0.0
+        model = family.cut or None, like, noise, shapes.theta, shapes.symmetry, shapes.parent
         work = 60_000 * len(present)
         parallel(contest, len(present), work, *flat, *model, entries, entry_rules, sums, scores, _STEPS)
         scores[:, 0] += _LOYALTY

@@ -13,7 +13,7 @@ _COOLING = 0.5
 _PASSES, _MAX_ROUNDS = 8, 40
 _CHAINS, _AGREE = 16, 3
 _SMALL = 400  # columns
-_LEAST_AVERAGED, _MOST_AVERAGED = 16, 200
+_LEAST_AVERAGED, _MOST_AVERAGED = 24, 200
 # Multiplications: what may go on extra chains, on a longer average, on one compiled call, and on one chain.
 _CHAINS_WORK, _AVERAGE_WORK, _CALL_WORK, _MAX_WORK = 3e8, 4e8, 1e9, 5e10
 
