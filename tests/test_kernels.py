@@ -92,8 +92,9 @@ def test_the_variance_is_the_derivative_of_the_mean():
 def test_scalar_functions():
     for x in np.linspace(0, 45, 200):
         assert scalar.decay(x) == pytest.approx(math.exp(-x), abs=1e-9)
+    log = numba.njit(lambda x: scalar.log(x))
     for x in np.geomspace(1e-200, 1e200, 301):
-        assert scalar.log(x) == pytest.approx(math.log(x), abs=1e-9)
+        assert log(x) == pytest.approx(math.log(x), abs=1e-9)
     for t in np.linspace(-12, 12, 49):
         exponent, factor, *moments = scalar.positive_part(t)
         assert exponent + math.log(factor) == pytest.approx(scipy.stats.norm.logcdf(t), abs=2e-6)

@@ -26,7 +26,8 @@ def read_table(path: Path, decimal: str | None = None, rows: int = 0) -> np.ndar
             raise ValueError(f"{max(sample)!r} {_ASK}")
         delimiter = ";" if mark == "," else ","
 
-    table, header, left = {}, [], 0
+    table: dict[int, str] = {}
+    header, left = list[str](), 0
     for number, cells in enumerate(csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1):
         while cells and not cells[-1].strip():
             cells.pop()

@@ -281,7 +281,7 @@ def _parts(items: int, length: int, most_blocks: int = 4096) -> int:
 
 def _reduce(
     kernel: Any, chunks: Chunks, problems: int, shape: tuple[int, ...], *arguments: Any, **limit: int
-) -> np.ndarray:
+) -> Any:
     """Run a kernel over each problem and group, and return its (problems, groups, *shape) sums."""
     groups = len(chunks.sizes)
     parts = _parts(problems * groups, int(chunks.sizes.max()), **limit)

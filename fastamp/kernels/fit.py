@@ -47,35 +47,39 @@ def maximise(
         p, s, rule = theta[t, g], sums[t, g], rules[t, g]
         active = rate = turn_re = turn_im = power = spread = var_weight = 0.0
         for k in range(1, len(p)):
-            if p[k, WEIGHT] > 0:
+            weight, re, im = p[k, WEIGHT], p[k, MEAN_RE], p[k, MEAN_IM]
+            if weight > 0:
+                shift_re, shift_im = s[k, SHIFT_RE], s[k, SHIFT_IM]
                 active += s[k, COUNT] + _PSEUDO
-                rate += p[k, WEIGHT]
-                turn_re += p[k, MEAN_RE] * s[k, SHIFT_RE] + p[k, MEAN_IM] * s[k, SHIFT_IM]
-                turn_im += p[k, MEAN_RE] * s[k, SHIFT_IM] - p[k, MEAN_IM] * s[k, SHIFT_RE]
-                power += (p[k, MEAN_RE] * p[k, MEAN_RE] + p[k, MEAN_IM] * p[k, MEAN_IM]) * s[k, MEAN_WEIGHT]
+                rate += weight
+                turn_re += re * shift_re + im * shift_im
+                turn_im += re * shift_im - im * shift_re
+                power += (re * re + im * im) * s[k, MEAN_WEIGHT]
                 spread += s[k, SPREAD]
                 var_weight += s[k, VAR_WEIGHT]
         new_rate = active / (active + s[0, COUNT] + _PSEUDO) if rule & FREE_RATE else rate
         p[0, WEIGHT] = 1 - new_rate
         for k in range(1, len(p)):
-            if p[k, WEIGHT] > 0:
-                share = (s[k, COUNT] + _PSEUDO) / active if rule & FREE_WEIGHTS else p[k, WEIGHT] / rate
-                p[k, WEIGHT] = new_rate * share
-                re = im = 0.0
+            weight, re, im = p[k, WEIGHT], p[k, MEAN_RE], p[k, MEAN_IM]
+            if weight > 0:
+                share = (s[k, COUNT] + _PSEUDO) / active if rule & FREE_WEIGHTS else weight / rate
                 if rule & TIED:
-                    n, excess = var_weight, spread
-                    if power > 0:
-                        re = (turn_re * p[k, MEAN_RE] - turn_im * p[k, MEAN_IM]) / power
-                        im = (turn_re * p[k, MEAN_IM] + turn_im * p[k, MEAN_RE]) / power
+                    n, excess, gain = var_weight, spread, 1 / power if power > 0 else 0.0
+                    shift_re, shift_im = turn_re * re - turn_im * im, turn_re * im + turn_im * re
                 else:
-                    n, excess = s[k, VAR_WEIGHT], s[k, SPREAD]
-                    if rule & FREE_MEANS and n > _PSEUDO:
-                        re, im = s[k, SHIFT_RE] / s[k, MEAN_WEIGHT], s[k, SHIFT_IM] / s[k, MEAN_WEIGHT]
-                p[k, MEAN_RE] += re
-                p[k, MEAN_IM] += im
+                    n, excess, shift_re, shift_im = (
+                        s[k, VAR_WEIGHT],
+                        s[k, SPREAD],
+                        s[k, SHIFT_RE],
+                        s[k, SHIFT_IM],
+                    )
+                    gain = 1 / s[k, MEAN_WEIGHT] if rule & FREE_MEANS and n > _PSEUDO else 0.0
+                shift_re, shift_im = gain * shift_re, gain * shift_im
+                p[k, WEIGHT], p[k, MEAN_RE], p[k, MEAN_IM] = new_rate * share, re + shift_re, im + shift_im
                 if rule & FREE_VARS and n > _PSEUDO:
                     # No variance is below that of its own mean's estimate.
-                    phi, floor = excess / n - re * re - im * im, tau[t, g] / (n if n > 1 else 1.0)
+                    phi = excess / n - shift_re * shift_re - shift_im * shift_im
+                    floor = tau[t, g] / (n if n > 1 else 1.0)
                     p[k, VAR] = phi if phi > floor else floor
 
 
@@ -88,12 +92,12 @@ def _start(p: np.ndarray, shape: np.ndarray, present: np.ndarray, rule: int, ang
         )
     if rule & FREE_RATE and rate > 0.5:
         rate = 0.5
-    re, im = math.sqrt(power / rate) * math.cos(angle), math.sqrt(power / rate) * math.sin(angle)
+    cos, sin = math.sqrt(power / rate) * math.cos(angle), math.sqrt(power / rate) * math.sin(angle)
     p[0, WEIGHT] = 1 - rate
     for k in range(1, len(p)):
+        re, im = shape[k, MEAN_RE], shape[k, MEAN_IM]
         p[k, WEIGHT], p[k, VAR] = rate * shape[k, WEIGHT], power / rate * shape[k, VAR]
-        p[k, MEAN_RE] = re * shape[k, MEAN_RE] - im * shape[k, MEAN_IM]
-        p[k, MEAN_IM] = im * shape[k, MEAN_RE] + re * shape[k, MEAN_IM]
+        p[k, MEAN_RE], p[k, MEAN_IM] = cos * re - sin * im, sin * re + cos * im
 
 
 @lean_kernel
@@ -128,9 +132,10 @@ def contest(
     for i in range(first, last):
         n, bins = 0, table[i]
         for j in range(len(bins)):
-            if bins[j, 0] > 0:
-                count[n], re[n], im[n] = bins[j, 0], bins[j, 1] / bins[j, 0], bins[j, 2] / bins[j, 0]
-                spread[n] = bins[j, 3] / bins[j, 0] - re[n] * re[n] - im[n] * im[n]
+            held = bins[j, 0]
+            if held > 0:
+                a, b = bins[j, 1] / held, bins[j, 2] / held
+                count[n], re[n], im[n], spread[n] = held, a, b, bins[j, 3] / held - a * a - b * b
                 n += 1
         while scale is None and bias is None and n & 7:  # empty points spare the loops a scalar remainder
             count[n] = re[n] = im[n] = spread[n] = 0.0

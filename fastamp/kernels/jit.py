@@ -1,8 +1,9 @@
 """How loops are compiled and cached."""
 
 import contextlib
+import gc
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -43,11 +44,24 @@ class _Cache(FunctionCache):
             super().save_overload(sig, data)
 
 
+@contextlib.contextmanager
+def _without_collector() -> Iterator[None]:
+    """Compiling makes so many objects that the search for cycles among them would add a twelfth."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a loop at its first call with each set of types. It releases the GIL and is cached on disk."""
     function.__qualname__ += f"_{_SHARED}"
     options |= {"nogil": True, "no_cfunc_wrapper": True, **OPTIONS}
     compiled: Any = numba.njit(function, **options)
+    compiled.compile = _without_collector()(compiled.compile)
     with contextlib.suppress(RuntimeError):  # raised when no cache folder is writable
         compiled._cache = _Cache(function)
     return compiled

@@ -42,49 +42,49 @@ def judge(
     """
     gravest, damped = RUNNING, False
     for t in range(len(memory)):
-        past, noise, moved, verdict = (
-            memory[t],
-            tau[t, 0],
-            change[t, 0] / (damping[t, 0] * damping[t, 0]),
-            RUNNING,
+        past, noise, pace, variance = memory[t], tau[t, 0], damping[t, 0], x_var[t, 0]
+        best, last_tau, last_change, last_ratio = (
+            past[BEST_TAU],
+            past[LAST_TAU],
+            past[LAST_CHANGE],
+            past[LAST_RATIO],
         )
-        error = x_var[t, 0] + noise  # never below one coefficient's, so an empty x can settle too
+        moved, left, least = change[t, 0] / (pace * pace), residual[t, 0], floor[t, 0]
+        error = variance + noise  # never below one coefficient's, so an empty x can settle too
         # Squared steps shrink by a steady ratio, and their sum to come is the error still to be removed.
-        ratio = moved / past[LAST_CHANGE] if moved < 0.98 * past[LAST_CHANGE] else 0.98
-        slowest = ratio if ratio > past[LAST_RATIO] else (ratio + past[LAST_RATIO]) / 2
+        ratio = moved / last_change if moved < 0.98 * last_change else 0.98
+        slowest = ratio if ratio > last_ratio else (ratio + last_ratio) / 2
         to_come = moved * (slowest / (1 - slowest) if slowest > 0.2 else 0.25)
         # A fit that uses most degrees of freedom may be creeping through a bottleneck, so it gets longer.
-        spare = 1 - x_var[t, 0] / (noise * m)
+        spare = 1 - variance / (noise * m)
         allowed = tolerance * error * (1.0 if spare > 0.4 else 0.01 + 6.2 * spare * spare * (spare > 0))
 
-        past[PATIENCE] += 1
+        waited = past[PATIENCE] + 1
         if noise < 0.97 * past[MARK]:
-            past[MARK], past[PATIENCE], past[LEAST_MOVE] = noise, 0, math.inf
+            past[MARK], past[LEAST_MOVE], waited = noise, math.inf, 0.0
         elif moved < 0.7 * past[LEAST_MOVE] * error:
-            past[LEAST_MOVE], past[PATIENCE] = moved / error, 0
-        astray = not noise < 1.2 * past[BEST_TAU]
+            past[LEAST_MOVE], waited = moved / error, 0.0
+        astray, verdict = not noise < 1.2 * best, RUNNING
 
-        if not error + moved + residual[t, 0] < math.inf:
+        if not error + moved + left < math.inf:
             verdict = FAILED
-        elif noise > 1e4 * past[BEST_TAU] and residual[t, 0] > 1e6 * floor[t, 0]:
+        elif noise > 1e4 * best and left > 1e6 * least:
             verdict = DIVERGED
-        elif residual[t, 0] <= floor[t, 0] or (noise > 0.75 * past[LAST_TAU] and to_come <= allowed):
+        elif left <= least or (noise > 0.75 * last_tau and to_come <= allowed):
             verdict = CONVERGED
-        elif past[PATIENCE] > _PATIENCE:  # jitter is harmless if it is rounding, or small beside the error
-            harmless = residual[t, 0] < 400 * floor[t, 0] or (moved < 0.015 * error and not astray)
+        elif waited > _PATIENCE:  # jitter is harmless if it is rounding, or small beside the error
+            harmless = left < 400 * least or (moved < 0.015 * error and not astray)
             verdict = CONVERGED if harmless else STALLED
-        elif astray and not past[ASTRAY] and past[BEST_TAU] < past[KEPT_TAU]:
-            verdict, past[KEPT_TAU] = PAST_BEST, past[BEST_TAU]
+        elif astray and not past[ASTRAY] and best < past[KEPT_TAU]:
+            verdict, past[KEPT_TAU] = PAST_BEST, best
 
-        past[BEST_TAU] = noise if noise < past[BEST_TAU] else past[BEST_TAU]
         # Steps that grow while tau does not fall are an oscillation, and so is a lasting zigzag in tau.
-        rose, turns = noise > past[LAST_TAU], past[TURNS]
-        past[TURNS] = (abs(turns) + 1 if rose == (turns < 0) else 1.0) * (1 if rose else -1)
-        zigzag = past[TURNS] >= 3 and ratio > 0.6
-        if (zigzag or (moved > past[LAST_CHANGE] and noise > 0.97 * past[LAST_TAU])) and damping[t, 0] > 0.3:
-            damping[t, 0] *= 0.85
-        damped |= damping[t, 0] < 1
+        rose, turns = noise > last_tau, past[TURNS]  # their number, negative after a fall
+        turns = (abs(turns) + 1 if rose == (turns < 0) else 1.0) * (1 if rose else -1)
+        if ((turns >= 3 and ratio > 0.6) or (moved > last_change and noise > 0.97 * last_tau)) and pace > 0.3:
+            damping[t, 0] = pace = 0.85 * pace
+        past[BEST_TAU], past[PATIENCE], past[TURNS] = noise if noise < best else best, waited, turns
         past[LAST_TAU], past[LAST_CHANGE], past[LAST_RATIO] = noise, moved, ratio
         past[ASTRAY] = 1.0 * (astray or verdict == FAILED)
-        verdicts[t], gravest = verdict, verdict if verdict > gravest else gravest
+        verdicts[t], gravest, damped = verdict, verdict if verdict > gravest else gravest, damped | (pace < 1)
     return gravest, damped
