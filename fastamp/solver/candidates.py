@@ -36,6 +36,11 @@ class Candidates:
                 for t, answer in zip(rows, solver(self.task.take(rows)), strict=True):
                     best[t] = answer if best[t] is None else _better(best[t], answer)
 
+    def forget(self, unwanted: Callable[[Answer], bool]) -> None:
+        for t, answer in enumerate(self.best):
+            if answer is not None and answer.status != "stopped" and not self.silent[t] and unwanted(answer):
+                self.best[t] = None
+
 
 def _better(old: Answer, new: Answer) -> Answer:
     """A run that settled beats one that did not, and the evidence decides between equals."""

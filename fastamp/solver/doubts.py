@@ -4,6 +4,8 @@ __lazy_modules__ = ["fastamp.solver"]
 
 from itertools import pairwise
 
+import numpy as np
+
 from fastamp.device import to_host
 from fastamp.priors import BernoulliGaussian, GaussianMixture
 from fastamp.solver import coherent, likeness
@@ -48,19 +50,17 @@ def _too_small(answer: Answer, task: Task) -> bool:
     return min(m, n) <= (_FEW_ROWS // 2 if easy else _FEW_ROWS)
 
 
-def _few_spikes(answer: Answer, task: Task) -> bool:
+def few_spikes(answer: Answer, task: Task) -> bool:
     """Whether a few columns explain nearly all of y, with sizes so unlike that no prior could add much."""
-    sizes = abs(answer.x[answer.support_prob > 0.5])
-    few = answer.history[-1, 0] < 0.01 and 0 < 5 * answer.support_prob.sum() < min(task.A.shape)
-    return few and len(sizes) > 0 and sizes.std() > 0.1 * sizes.mean()
+    sizes = np.sort(abs(answer.x[answer.support_prob > 0.5]))
+    few = answer.history[-1, 0] < 0.01 and 0 < 5 * len(sizes) < min(task.A.shape)
+    return few and answer.status == "converged" and sizes[len(sizes) // 4] < 0.8 * sizes[-1 - len(sizes) // 4]
 
 
 def doubtful(answer: Answer, task: Task) -> bool:
-    """Whether VAMP, which is exact for more matrices and learns any prior, could improve on the answer."""
+    """Whether VAMP, which is exact for more matrices, could improve on GAMP's answer."""
     if answer.status != "converged":
         return answer.status != "failed" or task.A.explicit
-    if answer.method == "sbl":
-        return task.A.factorisable and not _few_spikes(answer, task)
     if answer.method == "gamp" and task.A.factorisable and not task.A.regular:
         return not swift(answer)
     m, n = task.A.shape

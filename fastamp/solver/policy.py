@@ -40,6 +40,8 @@ def solve(task: Task, method: str) -> list[Answer]:
             attempt(lambda part: run(GAMP(part.balanced(prior_on_x=True), picky=True)))
         if auto and None in best and doubts.among_twins(task):
             attempt(search)
+            if A.factorisable:  # VAMP is then affordable, and gives the search a better start
+                candidates.forget(lambda a: a.method == "sbl" and not doubts.few_spikes(a, task))
         attempt(lambda part: run(VAMP(part.balanced(prior_on_x=True))), lambda a: doubts.doubtful(a, task))
         if any(a.method == "vamp" for a in best) and A.balanced(mix)[1] and not task.prior_has_units:
             attempt(lambda part: run(VAMP(part.balanced(prior_on_x=False))), lambda a: a.method == "vamp")
