@@ -8,7 +8,7 @@ from sklearn.preprocessing import PolynomialFeatures
 
 import fastamp
 import large
-from cases import CASES, explicit, nmse_db, observe, signal
+from cases import CASES, explicit, matrix, nmse_db, observe, signal
 from fastamp import BernoulliGaussian, ConvergenceWarning, recover
 from fastamp import operators as ops
 from problems import SAME, best_lasso_db, foreign, oracle_db, small
@@ -215,7 +215,7 @@ def test_products_alone_do_as_well_as_the_matrix(kind):
         assert nmse_db(recover(A, case.y).x, case.x) < expected + 1
 
 
-@pytest.mark.parametrize("kind", ["mean", "correlated", "column-scaled", "cond-1e2", "cond-1e4", "sparse"])
+@pytest.mark.parametrize("kind", ["mean", "correlated", "column-scaled", "cond-1e2", "cond-1e4"])
 def test_plain_gamp_owns_up_on_matrices_that_defeat_it(kind):
     case = CASES[kind]()
     with pytest.warns(fastamp.ConvergenceWarning, match='method="auto"'):
@@ -286,3 +286,48 @@ def test_a_long_convolution_is_searched_in_windows(monkeypatch):
     assert A.columns(np.array([0, 1995])) == pytest.approx(matrix.T[[0, 1995]], abs=1e-12)
     result = recover(A, case.y)
     assert result.n_iter == 4 and nmse_db(result.x, case.x) < oracle_db(matrix, case.y, case.x) + 6
+
+
+def seeing_the_mean(kind, rng, m, n=1024):
+    """A matrix that passes a constant with a gain of N/M, or of 0."""
+    rows = np.sort(1 + rng.choice(n - 1, m, replace=False))
+    if kind == "no DC":
+        return ops.SubsampledDCT(n, rows)
+    if kind in ("sparse", "binary"):
+        return matrix(rng, kind, m, n)
+    if kind == "a row of ones":
+        return np.vstack([np.ones(n), rng.choice([-1.0, 1.0], (m - 1, n))])
+    return getattr(ops, kind)(n, np.append(0, rows[1:]))
+
+
+def with_a_mean(kind, m, amplitudes, k, **options):
+    """Median errors under this matrix and a Gaussian one, at 30 dB without counting what the mean adds."""
+    errors = []
+    for rng in map(np.random.default_rng, range(3)):
+        x = abs(signal(rng, amplitudes, 1024, k))
+        for A in seeing_the_mean(kind, rng, m), rng.standard_normal((m, 1024)):
+            z = A @ x
+            result = recover(A, z + 0.03 * np.std(z[1:]) * rng.standard_normal(m), **options)
+            errors.append(nmse_db(result.x, x))
+    return np.median(errors[::2]), np.median(errors[1::2])
+
+
+@pytest.mark.parametrize("kind", ["SubsampledDCT", "SubsampledHadamard", "sparse", "binary", "a row of ones"])
+@pytest.mark.parametrize(("m", "amplitudes", "k"), [(150, "bg", 35), (300, "lognormal", 0), (700, "bg", 170)])
+def test_a_positive_signal_does_not_suffer_where_its_mean_is_amplified(kind, m, amplitudes, k):
+    ours, gaussian = with_a_mean(kind, m, amplitudes, k)
+    assert ours < gaussian + 2
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("no DC", {}),
+        ("SubsampledDCT", {"channel": fastamp.Outliers()}),
+        ("binary", {"channel": fastamp.Outliers()}),
+        ("SubsampledDCT", {"prior": BernoulliGaussian()}),
+    ],
+)
+def test_a_positive_signal_whose_mean_is_unseen_or_under_other_models(kind, options):
+    ours, gaussian = with_a_mean(kind, 700, "bg", 170, **options)
+    assert ours < gaussian + 2

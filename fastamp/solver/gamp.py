@@ -36,7 +36,7 @@ class GAMP(Iteration):
             if len(x) == 1 and hasattr(A, "sweep"):
                 A.sweep(x, z, r)
             else:
-                z -= 0 if first else A.forward(x)
+                z -= 0 if first and self.level is None else A.forward(x)
                 A.backward(z, r)
         else:
             p = A.forward(x)
@@ -59,7 +59,12 @@ class GAMP(Iteration):
             ts = 1 / total
         else:  # a few measurements may carry most of z, so its variance is a noisy guide
             total = np.maximum(total, 1 / ts)
+        if first and self.recentre(r, gain * total):
+            self.spare = r
+            return self.step()
         tau, self.ts = gain * total, ts
+        if self.level is not None:
+            self.level.restore(self.task, r, x, tau)
         if first:
             self._check_matrix(self.world.sum(power) / (self.n * tau))
         x_var, change, prior = prior.denoise(r, tau, x)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastamp.channels import OneBit
+from fastamp.channels import OneBit, Outliers
 from fastamp.device import beside, to_host, zeros
 from fastamp.kernels.layout import Chunks, chunked
 from fastamp.kernels.vector import combine, energy
@@ -15,6 +15,7 @@ from fastamp.operators.base import Array
 from fastamp.priors import BernoulliGaussian, GaussianMixture
 from fastamp.solver import stopping
 from fastamp.solver.custom import CustomPrior
+from fastamp.solver.level import Level
 from fastamp.solver.likelihood import start_channel, typical_size
 from fastamp.solver.mixture import Family, Mixture
 from fastamp.solver.outputs import Outputs, rescale
@@ -54,7 +55,9 @@ class Iteration:
         "one",
         "damping",
         "_length",
+        "level",
     )
+    level: Level | None = None
     change: np.ndarray  # |x - previous x|^2
 
     def __init__(self, task: Task, narrow: bool) -> None:
@@ -107,6 +110,21 @@ class Iteration:
         """Whether a fixed point counts as converged."""
         return True
 
+    def recentre(self, r: Array, tau: np.ndarray) -> bool:
+        """Look at the first r for a wrong mean. True if the step must be taken again, from a new x."""
+        if self.level is not None or not isinstance(self.task.channel, Outliers | None):
+            return False
+        self.level = level = Level.of(self.task, self.y, r, tau)
+        if level is None or not level.start.any():
+            return False
+        self.x += beside(self.x, level.start.astype(self.x.dtype))
+        left = energy(self.m_chunks, self.y - self.A.forward(self.x)) / self.m
+        share, (_, _, prior, psi, *_) = np.clip(left, self.floor, self.power) / self.power, self.message
+        self.x_var = self.x_var * share
+        prior = prior.recentred(level.start, share) if isinstance(prior, Mixture) else prior
+        self.message = self.message._replace(prior=prior, psi=psi * share if self.learn_noise else psi)
+        return True
+
     def damp(self, chunks: Chunks, new: Array, old: Array) -> None:
         combine(chunks, self.damping, new, 1 - self.damping, old)
 
@@ -157,6 +175,8 @@ class Iteration:
             x[(left > self.power[rows])[:, 0]] = 0
         elif prior.may_be_empty:
             gains = log_z + task.c * self.world.sum(energy(self.n_chunks, r))[:, 0] / tau
+            if self.level is not None:  # its mean has already shown that x is not zero
+                gains[self.level.excess[rows, 0] > 0] = np.inf
             for t in (gains < math.log(self.n)).nonzero()[0]:  # r is as likely to be noise alone
                 x[t], off[t], loads[t] = 0, 1, 0.0
                 if self.learn_noise:

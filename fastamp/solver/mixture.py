@@ -80,6 +80,17 @@ class Mixture(NamedTuple):
             family, unit, theta, np.full(theta.shape[:2], first.rules[0]), np.full(unit.shape, 0.7 / delta)
         )
 
+    def recentred(self, mean: np.ndarray, var: np.ndarray) -> "Mixture":
+        """The start for an x of this mean and variance, where one Gaussian is free to have them."""
+        theta, square, free = self.theta.copy(), abs(mean) ** 2, FREE_RATE | FREE_MEANS | FREE_VARS
+        if theta.shape[2] > 2 or (self.rules & free != free).any():
+            return self
+        rate = np.clip(2 * square / (square + var), theta[:, :, 1, WEIGHT], 0.99)
+        spread = np.maximum((square + var) / rate - square / rate**2, var)
+        theta[:, :, 0, WEIGHT] = 1 - rate
+        theta[:, :, 1] = np.stack([rate, mean.real / rate, mean.imag / rate, spread], -1)
+        return self._replace(theta=np.where(square[..., None, None] > 0, theta, self.theta))
+
     def denoise(self, r: Array, tau: np.ndarray, x: Array) -> tuple[np.ndarray, np.ndarray, "Mixture"]:
         """Overwrite x with the posterior mean. Returns each group's summed variance, |change of x|^2, and
         the prior after one EM step."""

@@ -8,7 +8,7 @@ from fastamp.device import zeros
 from fastamp.kernels.vector import combine, energy
 from fastamp.solver.iteration import Iteration, Message, summed
 from fastamp.solver.linear import Orthogonal
-from fastamp.solver.task import Task
+from fastamp.solver.task import Answer, Task
 
 
 class VAMP(Iteration):
@@ -52,6 +52,15 @@ class VAMP(Iteration):
         else:
             tau, psi, channel, residual = self._through_channel(r, v, memory)
         tau = np.maximum(tau, self.floor * (0.1 * n / self.frobenius_sq))
+        if first and self.recentre(r, tau):
+            self.linear, self.spare, r2[...] = None, r, x
+            fit = A.forward(r2)
+            z[...] = self.y - fit
+            if channel is not None:
+                self.p, self.tp = fit, self.x_var * (self.frobenius_sq / (n * self.m))
+            return self.step()
+        if self.level is not None:
+            self.level.restore(self.task, r, r2, tau)
 
         if self.damped and not first:
             self.damp(self.n_chunks, r, r_old)
@@ -59,6 +68,10 @@ class VAMP(Iteration):
         x_var, change, prior = prior.denoise(r, tau, x)
         self.x_var, self.change = summed(x_var), summed(change)
         self.message = Message(r, tau, prior, psi, channel, residual)
+
+    def trusts(self, answer: Answer) -> bool:
+        """A run that leaves far more of y unexplained than x = 0 does has only got stuck."""
+        return self.task.channel is not None or answer.history[-1, 0] < 3
 
     def evidence(self, rows: Any, log_z: np.ndarray) -> np.ndarray | None:
         """The free energy of expectation consistency: both factors' log Z, less that of their overlap."""
