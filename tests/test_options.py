@@ -291,3 +291,13 @@ def test_compressible_signals_under_orthogonal_rows_beat_the_lasso(x):
     case = observe(rng, A, signal(rng, x, n, 0), 25)
     rival = min(nmse_db(fastamp.lasso(A, case.y, a * case.y.std()).x, case.x) for a in (0.3, 0.1, 0.03))
     assert nmse_db(recover(A, case.y).x, case.x) < rival
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_outlier_channel_finds_the_noise_under_orthogonal_rows(seed):
+    rng = np.random.default_rng(seed)
+    A = ops.SubsampledDCT(1024, rng.choice(1024, 700, replace=False), rng.choice([-1, 1], 1024))
+    case = observe(rng, A, signal(rng, "bg", 1024, 170), 30)
+    result = fastamp.recover(A, case.y, channel=fastamp.Outliers())
+    assert result.noise_var == pytest.approx(case.noise_var, rel=0.3)
+    assert nmse_db(result.x, case.x) < nmse_db(fastamp.recover(A, case.y).x, case.x) + 0.5

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fastamp.channels import Outliers
 from fastamp.device import zeros
 from fastamp.kernels.vector import combine, energy
 from fastamp.solver.iteration import Iteration, Message, summed
@@ -93,7 +94,9 @@ class VAMP(Iteration):
         noise = np.maximum(1 / ts - tp, np.maximum(0.01 * tp, self.floor))
         data += p
         z += data - self.y
-        self.linear = gain, tau, _, v, *_ = self.linear_step(A, z, noise, v, False, r, memory)
+        # Under orthogonal rows, noise that the channel has missed would otherwise pass for small entries of x.
+        learn = self.regular and self.learn_noise and isinstance(self.task.channel, Outliers)
+        self.linear = gain, tau, noise, v, *_ = self.linear_step(A, z, noise, v, learn, r, memory)
 
         share = v / (tau + v)  # v Gamma
         beta = np.minimum(share * n / self.m, 1 - 1e-6)
