@@ -60,6 +60,13 @@ def zeros(block: Any, length: int | None = None) -> Any:
     return (cuda().cupy if on_gpu(block) else np).zeros(shape, block.dtype)
 
 
+def row_sums(block: Any) -> Any:
+    """A column of each row's sum. CuPy gives a row one block of threads, but a whole array all of them."""
+    if on_gpu(block) and block.shape[1] > 2**14 * len(block):
+        return np.stack([row.sum() for row in block])[:, None]
+    return block.sum(1, keepdims=True)
+
+
 def contiguous(block: Any, dtype: Any = None) -> Any:
     """numpy.ascontiguousarray, which does not pass CuPy's arrays on to CuPy."""
     return (cuda().cupy if on_gpu(block) else np).ascontiguousarray(block, dtype)

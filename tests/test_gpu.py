@@ -136,6 +136,18 @@ def test_gpu_histogram(grid, dtype):
     assert_close(histogram(chunks, rows, moved(r), tau), histogram(chunks, rows, r, tau), dtype)
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("kind", [ops.SubsampledDCT, ops.SubsampledFFT, ops.SubsampledHadamard])
+def test_gpu_transforms(grid, kind, dtype):
+    rng = np.random.default_rng(8)
+    for shape, signs in ((32, None), ((4, 8), rng.choice([-1, 1], 32)), (32, block(rng, 32, complex))):
+        A = kind(shape, rng.permutation(32)[:19], signs)
+        for product, size in ((A.matvec, 32), (A.rmatvec, 19)):
+            vectors = block(rng, (size, 2), dtype)
+            assert_close(product(there := moved(vectors)), product(vectors), dtype)
+            assert np.array_equal(there.get(), vectors)
+
+
 @pytest.mark.parametrize(("dtype", "order"), list(zip(DTYPES, "CFFC", strict=True)))
 def test_gpu_survey(grid, dtype, order):
     matrix = np.asarray(block(np.random.default_rng(4), (11, 10), dtype), order=order)
@@ -265,11 +277,10 @@ def test_gpu_operators_with_complex_data(quick_gpu, kind, real):
     assert_same_solve(A, case.y, case.x, real=real)
 
 
-def test_gpu_gamp_on_a_sparse_matrix_of_integers(quick_gpu):
+def test_gpu_gamp_on_a_sparse_matrix_of_signs(quick_gpu):
     rng = np.random.default_rng(7)
-    case = observe(
-        rng, scipy.sparse.coo_array(rng.integers(-1, 2, (200, 400))), signal(rng, "bg", 400, 25), 30
-    )
+    A = scipy.sparse.coo_array(rng.integers(-1, 2, (200, 400)), dtype=float)  # CuPy has no sparse integers
+    case = observe(rng, A, signal(rng, "bg", 400, 25), 30)
     assert assert_same_solve(case.A, case.y, case.x).method == "gamp"
 
 

@@ -4,7 +4,7 @@ __lazy_modules__ = ["fastamp.operators.sparse"]
 
 import numpy as np
 
-from fastamp.device import beside, kept_beside
+from fastamp.device import beside, kept_beside, row_sums
 from fastamp.operators.base import Array, Gram, Operator, filled
 from fastamp.operators.dense import Dense
 from fastamp.operators.sparse import Sparse
@@ -91,9 +91,9 @@ class Balanced(Operator):
 
     def measured(self, z: Array, out: Array | None = None) -> Array:
         """Measurements by A, as measurements by this operator."""
-        return (
-            z if self.shrink == 1 else np.subtract(z, (1 - self.shrink) * z.mean(1, keepdims=True), out=out)
-        )
+        if self.shrink == 1:
+            return z
+        return np.subtract(z, (1 - self.shrink) / z.shape[1] * row_sums(z), out=out)
 
 
 def _spread(block: Array, index: np.ndarray | None, size: int) -> Array:

@@ -16,7 +16,9 @@ class Candidates:
 
     def __init__(self, task: Task, method: str) -> None:
         self.task = task
-        self.silent = (~to_host(task.y.any(1))).tolist() if task.channel is None else [False] * len(task.y)
+        # The first values nearly always settle it, which spares a pass over y.
+        heard = task.channel is not None or all(to_host(task.y[:, :64].any(1)).flat)
+        self.silent = [False] * len(task.y) if heard else (~to_host(task.y.any(1))).tolist()
         self.best: list[Any] = [
             nothing(task, t, method) if zero else None for t, zero in enumerate(self.silent)
         ]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastamp.device import beside, to_host
+from fastamp.device import beside, row_sums, to_host
 from fastamp.operators.base import Array
 from fastamp.solver.task import Task
 
@@ -41,7 +41,7 @@ class Level(NamedTuple):
             return cls(0 * tau, 0 * tau, 1.0 * blind)
         if gain < 1.2 + 4 / m**0.5:
             return None
-        overlap = to_host((y * beside(y, image.conj())).sum(1, keepdims=True))
+        overlap = to_host(row_sums(y * beside(y, image.conj())))
         return cls(shifted * overlap / power, shifted * (1 - 1 / gain), 0 * tau)
 
     def restore(self, task: Task, r: Array, origin: Array, tau: np.ndarray) -> None:
@@ -54,7 +54,7 @@ class Level(NamedTuple):
 
 
 def _mean(task: Task, block: Array) -> Any:
-    return task.A.world.sum(to_host(block.sum(1, keepdims=True))) / task.A.shape[1]
+    return task.A.world.sum(to_host(row_sums(block))) / task.A.shape[1]
 
 
 def _peak(task: Task, r: Array, tau: np.ndarray) -> Any:

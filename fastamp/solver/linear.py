@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from fastamp.device import GPU, beside, contiguous, cuda, kept_beside, to_host
+from fastamp.device import GPU, beside, contiguous, cuda, kept_beside, row_sums, to_host
 from fastamp.kernels.layout import Chunks, chunked
 from fastamp.kernels.vector import energy
 from fastamp.operators.base import Array, Operator, filled
@@ -110,7 +110,7 @@ class Spectral:
 
         k = 1 / (beside(z, psi) + beside(z, v) * eigenvalues)
         gamma = (k @ eigenvalues)[:, None] / n
-        tau = (n - len(eigenvalues) + psi * to_host(k.sum(1, keepdims=True))) / (n * to_host(gamma))
+        tau = (n - len(eigenvalues) + psi * to_host(row_sums(k))) / (n * to_host(gamma))
         weights = (k / gamma).astype(z.real.dtype)
         if self.right is not None:
             filled(out, self.right.forward(e * weights * root))

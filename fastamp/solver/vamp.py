@@ -94,7 +94,7 @@ class VAMP(Iteration):
         noise = np.maximum(1 / ts - tp, np.maximum(0.01 * tp, self.floor))
         data += p
         z += data - self.y
-        # Under orthogonal rows, noise that the channel has missed would otherwise pass for small entries of x.
+        # Under orthogonal rows, noise that the channel misses would otherwise pass for small entries of x.
         learn = self.regular and self.learn_noise and isinstance(self.task.channel, Outliers)
         self.linear = gain, tau, noise, v, *_ = self.linear_step(A, z, noise, v, learn, r, memory)
 
