@@ -38,7 +38,7 @@ METHODS = {
     "view",
 }
 FUNCTIONS = {np.atleast_1d, np.atleast_2d, np.concatenate, np.einsum, np.empty_like, np.linalg.eigh}
-FUNCTIONS |= {np.result_type, np.stack, np.vdot, np.zeros_like}
+FUNCTIONS |= {np.ones_like, np.result_type, np.stack, np.vdot, np.zeros_like}
 
 
 def raw(value, index=False):

@@ -277,6 +277,13 @@ def test_gpu_operators_with_complex_data(quick_gpu, kind, real):
     assert_same_solve(A, case.y, case.x, real=real)
 
 
+def test_gpu_signal_with_a_mean_under_a_dc_row(quick_gpu):
+    rng = np.random.default_rng(9)
+    A = ops.SubsampledDCT(2048, np.r_[0, 1 + rng.permutation(2047)[:700]])
+    case = observe(rng, A, abs(signal(rng, "bg", 2048, 150)), 30)
+    assert assert_same_solve(A, case.y, case.x).converged
+
+
 def test_gpu_gamp_on_a_sparse_matrix_of_signs(quick_gpu):
     rng = np.random.default_rng(7)
     A = scipy.sparse.coo_array(rng.integers(-1, 2, (200, 400)), dtype=float)  # CuPy has no sparse integers

@@ -32,16 +32,16 @@ class Level(NamedTuple):
         if not (shifted | blind).any():
             return None
         if "level" not in A.derived:
-            ones = np.ones((1, A.operator.shape[1]), np.result_type(A.operator.dtype, float))
+            ones = np.ones_like(y, np.result_type(A.operator.dtype, float), shape=(1, A.operator.shape[1]))
             A.derived["level"] = A.operator.forward(ones)
-        image = A.derived["level"]
-        power = float(np.square(abs(image)).sum())
+        image = beside(y, A.derived["level"])
+        power = to_host(row_sums(abs(image) ** 2)).item()
         gain = min(power / A.frobenius_sq, 1 + n / m)
         if gain < 1e-6:
             return cls(0 * tau, 0 * tau, 1.0 * blind)
         if gain < 1.2 + 4 / m**0.5:
             return None
-        overlap = to_host(row_sums(y * beside(y, image.conj())))
+        overlap = to_host(row_sums(y * image.conj()))
         return cls(shifted * overlap / power, shifted * (1 - 1 / gain), 0 * tau)
 
     def restore(self, task: Task, r: Array, origin: Array, tau: np.ndarray) -> None:
