@@ -24,6 +24,7 @@ from fastamp.operators import narrow
 fetched, sent = [], []  # the number of values in each transfer
 
 METHODS = {
+    "transpose",
     "all",
     "any",
     "argmin",

@@ -358,7 +358,8 @@ def denoise(
     cut: bool,
     detail: Any,
 ) -> np.ndarray:
-    components = theta.shape[2]
+    # Idle components cost registers. Most priors use one Gaussian, and each other count would be compiled.
+    components = theta.shape[2] if theta[:, :, 2:, WEIGHT].any() else 2
     kernel = _denoiser(r.dtype, components, scale is not None, bias is not None, cut or None)
     means = theta[..., MEAN_RE] + 1j * theta[..., MEAN_IM] if r.dtype.kind == "c" else theta[..., MEAN_RE]
     prior = (cupy.asarray(values, order="C") for values in (tau, theta, means.astype(r.dtype)))
@@ -366,7 +367,9 @@ def denoise(
     scale = unused[0, 0] if scale is None else kept_beside(r, scale)
     bias, detail = unused[0] if bias is None else bias, unused if detail is None else detail
     sums = _reduce(kernel, chunks, len(r), (components * SUMS,), r, *prior, scale, bias, x, detail)
-    return sums.sum(2).get().reshape(*theta.shape[:3], SUMS)
+    totals = np.zeros((*theta.shape[:3], SUMS))
+    totals[:, :, :components] = sums.sum(2).get().reshape(*tau.shape, components, SUMS)
+    return totals
 
 
 def histogram(chunks: Chunks, rows: np.ndarray, r: Any, tau: np.ndarray, size: int) -> np.ndarray:

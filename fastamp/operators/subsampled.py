@@ -5,7 +5,7 @@ __lazy_modules__ = ["fastamp.operators.chirp", "fastamp.operators.sparse", "scip
 import math
 from abc import abstractmethod
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -213,6 +213,12 @@ class SubsampledFFT(Subsampled):
         return Gram(d.ravel(), Sparse(scipy.sparse.diags_array(diagonal) + crossed))
 
 
+@cache
+def _sylvester(size: int, dtype: np.dtype) -> np.ndarray:
+    index = np.arange(size)
+    return ((-1.0) ** np.bitwise_count(index[:, None] & index) / size**0.5).astype(dtype)
+
+
 class SubsampledHadamard(Subsampled):
     """Chosen rows of the Hadamard matrix in Sylvester's order, divided by the root of N.
 
@@ -232,10 +238,12 @@ class SubsampledHadamard(Subsampled):
         super().__init__(shape, rows, signs)
 
     def transform(self, signals: Array) -> Array:
-        x = signals.reshape(len(signals), -1) * self.shape[1] ** -0.5
-        for _ in range(self.shape[1].bit_length() - 1):
-            even, odd = x[:, ::2], x[:, 1::2]
-            x = np.concatenate([even + odd, even - odd], axis=1)
+        """Each round transforms the last digit of the index, in base 32, and moves it to the front."""
+        x, left = signals, self.shape[1]
+        while left > 1:
+            size = min(left, 32)
+            digits = x.reshape(len(x), -1, size).transpose(0, 2, 1)
+            x, left = kept_beside(x, _sylvester(size, x.dtype)) @ digits, left // size
         return x.reshape(signals.shape)
 
     def inverse(self, spectra: Array) -> Array:
