@@ -114,7 +114,7 @@ class Iteration:
         """Look at the first r for a wrong mean. True if the step must be taken again, from a new x."""
         if self.level is not None or not isinstance(self.task.channel, Outliers | None):
             return False
-        self.level = level = Level.of(self.task, self.y, r, tau)
+        self.level = level = Level.of(self.task, self.A, self.y, r, tau)
         if level is None or not level.start.any():
             return False
         self.x += beside(self.x, level.start.astype(self.x.dtype))

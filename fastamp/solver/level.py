@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastamp.device import beside, row_sums, to_host
-from fastamp.operators.base import Array
+from fastamp.device import beside, row_sums, to_host, zeros
+from fastamp.operators.base import Array, Operator
 from fastamp.solver.task import Task
 
 
@@ -21,8 +21,8 @@ class Level(NamedTuple):
     blind: np.ndarray  # 1 if only the zeros of x tell its mean
 
     @classmethod
-    def of(cls, task: Task, y: Array, r: Array, tau: np.ndarray) -> "Level | None":
-        """From the first r, which spares most problems the product with a constant."""
+    def of(cls, task: Task, operator: Operator, y: Array, r: Array, tau: np.ndarray) -> "Level | None":
+        """From the first r, which spares most problems the product of `operator` with a constant."""
         (m, n), A = task.A.shape, task.A
         score = abs(_mean(task, r)) ** 2 * n / tau
         # A channel may have taken the one large measurement for an outlier.
@@ -31,10 +31,9 @@ class Level(NamedTuple):
             blind &= abs(_peak(task, r, tau)) ** 2 * n > 12 * tau
         if not (shifted | blind).any():
             return None
-        if "level" not in A.derived:
-            ones = np.ones_like(y, np.result_type(A.operator.dtype, float), shape=(1, A.operator.shape[1]))
-            A.derived["level"] = A.operator.forward(ones)
-        image = beside(y, A.derived["level"])
+        if (key := ("level", type(operator), y.dtype)) not in A.derived:
+            A.derived[key] = _image_of_ones(operator, y, r).astype(np.result_type(y.dtype, float))
+        image = beside(y, A.derived[key])
         power = to_host(row_sums(abs(image) ** 2)).item()
         gain = min(power / A.frobenius_sq, 1 + n / m)
         if gain < 1e-6:
@@ -51,6 +50,14 @@ class Level(NamedTuple):
         else:
             shift = self.excess * (_mean(task, r) - _mean(task, origin))
         r -= beside(r, shift.astype(r.dtype))
+
+
+def _image_of_ones(operator: Operator, y: Array, r: Array) -> Array:
+    ones = np.ones_like(r[:1])
+    if not hasattr(operator, "sweep"):
+        return operator.forward(ones)
+    operator.sweep(-ones, image := zeros(y[:1]), ones)  # it reads the narrow copy, and wakes no BLAS threads
+    return image
 
 
 def _mean(task: Task, block: Array) -> Any:
