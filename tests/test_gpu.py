@@ -284,6 +284,13 @@ def test_gpu_signal_with_a_mean_under_a_dc_row(quick_gpu):
     assert assert_same_solve(A, case.y, case.x).converged
 
 
+def test_gpu_noise_under_a_square_transform(quick_gpu):
+    rng = np.random.default_rng(10)
+    case = observe(rng, ops.SubsampledDCT(2048, np.arange(2048)), signal(rng, "bg", 2048, 200), 10)
+    result = assert_same_solve(case.A, case.y, case.x)
+    assert result.noise_var == pytest.approx(case.noise_var, rel=0.25)
+
+
 def test_gpu_gamp_on_a_sparse_matrix_of_signs(quick_gpu):
     rng = np.random.default_rng(7)
     A = scipy.sparse.coo_array(rng.integers(-1, 2, (200, 400)), dtype=float)  # CuPy has no sparse integers

@@ -331,3 +331,26 @@ def test_a_positive_signal_does_not_suffer_where_its_mean_is_amplified(kind, m, 
 def test_a_positive_signal_whose_mean_is_unseen_or_under_other_models(kind, options):
     ours, gaussian = with_a_mean(kind, 700, "bg", 170, **options)
     assert ours < gaussian + 2
+
+
+def nearly_square(kind, share, snr_db, n=4096):
+    rng = np.random.default_rng(31)
+    A = ops.SubsampledDCT(n, rng.permutation(n)[: int(share * n)], rng.choice([-1, 1], n))
+    return observe(rng, A, signal(rng, kind, n, n // 10), snr_db)
+
+
+@pytest.mark.parametrize("share", [0.9, 0.97, 1])
+@pytest.mark.parametrize(("kind", "snr_db"), [("bg", 3), ("bg", 10), ("bg", 50), ("complex", 10)])
+def test_noise_does_not_pass_for_x_under_nearly_square_orthogonal_rows(kind, snr_db, share):
+    case = nearly_square(kind, share, snr_db)
+    genie = BernoulliGaussian(rate=0.1, mean=0, var=1)
+    best = recover(case.A, case.y, prior=genie, noise_var=case.noise_var)
+    result = recover(case.A, case.y)
+    assert nmse_db(result.x, case.x) < nmse_db(best.x, case.x) + 0.5
+    assert result.noise_var == pytest.approx(case.noise_var, rel=0.25)
+
+
+@pytest.mark.parametrize("kind", ["student", "lognormal"])
+def test_heavy_tails_do_not_pass_for_noise_under_a_square_transform(kind):
+    case = nearly_square(kind, 1, 25)
+    assert nmse_db(recover(case.A, case.y).x, case.x) < -24

@@ -5,7 +5,7 @@ __lazy_modules__ = ["fastamp.solver"]
 from collections.abc import Callable
 
 from fastamp.device import on_gpu
-from fastamp.solver import bottleneck, coherent, doubts, joint, likeness, pictures, tails
+from fastamp.solver import absorbed, bottleneck, coherent, doubts, joint, likeness, pictures, tails
 from fastamp.solver.candidates import Candidates
 from fastamp.solver.gamp import GAMP
 from fastamp.solver.loop import run
@@ -32,7 +32,7 @@ def solve(task: Task, method: str) -> list[Answer]:
         attempt(pictures.solve)
         return best
     elif A.gram is not None:
-        attempt(lambda part: tails.credit(part, run(VAMP(part))))
+        attempt(lambda part: tails.credit(part, absorbed.retry(part, run(VAMP(part)))))
     else:
         if auto and A.regular and not A.on_a_grid:
             attempt(lambda part: run(GAMP(part, picky=True)))
