@@ -30,6 +30,21 @@ def _before(stop: int, i: int) -> int:
     return i if i < stop else stop - 1
 
 
+@inline
+def _size(bits: int, low: int) -> int32:
+    return int32(bits >> low & 0x7FFFFFFF)
+
+
+@inline
+def _gain(peak: float) -> float:
+    return LARGEST_CODE / np.float64(peak) if peak else 0.0
+
+
+@inline
+def _word(first: float, second: float) -> int:
+    return reinterpret(first + _ROUNDING) + (reinterpret(second + _ROUNDING) << 16)
+
+
 @lean_kernel
 def survey(
     a: np.ndarray, bits: np.ndarray, sums: np.ndarray, peaks: np.ndarray, words: np.ndarray | None
@@ -43,28 +58,21 @@ def survey(
     total, energy = sums[0], sums[1]
     peak_bits, low = peaks.view(bits.dtype), np.iinfo(bits.dtype).bits - 32
     for i in range(0, m, 4):
-        a0, a1, a2, a3 = a[i], a[_before(m, i + 1)], a[_before(m, i + 2)], a[_before(m, i + 3)]
+        i1, i2, i3 = _before(m, i + 1), _before(m, i + 2), _before(m, i + 3)
+        t0 = t1 = t2 = t3 = int32(0)
+        for j in range(n):
+            t0, t1 = max(t0, _size(bits[i, j], low)), max(t1, _size(bits[i1, j], low))
+            t2, t3 = max(t2, _size(bits[i2, j], low)), max(t3, _size(bits[i3, j], low))
+        peak_bits[i], peak_bits[i1], peak_bits[i2], peak_bits[i3] = t0 << low, t1 << low, t2 << low, t3 << low
+        s0, s1, s2, s3 = _gain(peaks[i]), _gain(peaks[i1]), _gain(peaks[i2]), _gain(peaks[i3])
         w1, w2, w3 = 1.0 * (i + 1 < m), 1.0 * (i + 2 < m), 1.0 * (i + 3 < m)
         for j in range(n):
-            v0, v1, v2, v3 = np.float64(a0[j]), w1 * a1[j], w2 * a2[j], w3 * a3[j]
+            v0, v1, v2, v3 = np.float64(a[i, j]), w1 * a[i1, j], w2 * a[i2, j], w3 * a[i3, j]
             total[j] += v0 + v1 + v2 + v3
             energy[j] += v0 * v0 + v1 * v1 + v2 * v2 + v3 * v3
-        for k in range(i, _before(m, i + 3) + 1):
-            row_bits, top = bits[k], int32(0)
-            for j in range(n):
-                top = max(top, int32(row_bits[j] >> low & 0x7FFFFFFF))
-            peak_bits[k] = top << low
-        if words is not None:
-            for k in range(i, _before(m, i + 3) + 1, 2):
-                other, out = _before(m, k + 1), words[k >> 1]
-                first, first_scale = a[k], LARGEST_CODE / np.float64(peaks[k]) if peaks[k] else 0.0
-                second, second_scale = (
-                    a[other],
-                    LARGEST_CODE / np.float64(peaks[other]) if peaks[other] else 0.0,
-                )
-                for j in range(n):
-                    high = reinterpret(second[j] * second_scale + _ROUNDING)
-                    out[j] = reinterpret(first[j] * first_scale + _ROUNDING) + (high << 16)
+            if words is not None:  # past the last row both are one word, so the upper is written last
+                words[i2 >> 1, j] = _word(v2 * s2, v3 * s3)
+                words[i >> 1, j] = _word(v0 * s0, v1 * s1)
 
 
 @lean_kernel

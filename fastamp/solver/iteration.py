@@ -21,7 +21,7 @@ from fastamp.solver.mixture import Family, Mixture
 from fastamp.solver.outputs import Outputs, rescale
 from fastamp.solver.task import Answer, Task
 
-_BLOCKS = {"x", "spare", "y", "z", "spare_z", "r2"}
+_SCRATCH = {"spare", "spare_z"}  # their contents do not outlast a step
 
 
 class Message(NamedTuple):
@@ -131,9 +131,7 @@ class Iteration:
     def keep(self, rows: np.ndarray) -> None:
         for name in self.per_problem:
             value = getattr(self, name)
-            if name in _BLOCKS:  # fresh memory is slow to touch
-                value[: len(rows)] = value[rows]
-            setattr(self, name, value[: len(rows)] if name in _BLOCKS else take(value, rows))
+            setattr(self, name, value[: len(rows)] if name in _SCRATCH else take(value, rows))
 
     def widen(self) -> bool:
         """Move to the caller's precision once rounding is within 30 dB of a residual. True if it did."""
