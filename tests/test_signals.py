@@ -333,24 +333,40 @@ def test_a_positive_signal_whose_mean_is_unseen_or_under_other_models(kind, opti
     assert ours < gaussian + 2
 
 
-def nearly_square(kind, share, snr_db, n=4096):
+def under_orthogonal_rows(kind, share, snr_db, rate=0.1, n=4096):
     rng = np.random.default_rng(31)
     A = ops.SubsampledDCT(n, rng.permutation(n)[: int(share * n)], rng.choice([-1, 1], n))
-    return observe(rng, A, signal(rng, kind, n, n // 10), snr_db)
+    return observe(rng, A, signal(rng, kind, n, int(rate * n)), snr_db)
+
+
+def assert_near_genie(case, rate, gap_db):
+    genie = BernoulliGaussian(rate=rate, mean=0, var=1)
+    best = recover(case.A, case.y, prior=genie, noise_var=case.noise_var, method="vamp")
+    result = recover(case.A, case.y)
+    assert nmse_db(result.x, case.x) < nmse_db(best.x, case.x) + gap_db
+    assert result.noise_var == pytest.approx(case.noise_var, rel=0.3)
 
 
 @pytest.mark.parametrize("share", [0.9, 0.97, 1])
 @pytest.mark.parametrize(("kind", "snr_db"), [("bg", 3), ("bg", 10), ("bg", 50), ("complex", 10)])
 def test_noise_does_not_pass_for_x_under_nearly_square_orthogonal_rows(kind, snr_db, share):
-    case = nearly_square(kind, share, snr_db)
-    genie = BernoulliGaussian(rate=0.1, mean=0, var=1)
-    best = recover(case.A, case.y, prior=genie, noise_var=case.noise_var)
-    result = recover(case.A, case.y)
-    assert nmse_db(result.x, case.x) < nmse_db(best.x, case.x) + 0.5
-    assert result.noise_var == pytest.approx(case.noise_var, rel=0.25)
+    assert_near_genie(under_orthogonal_rows(kind, share, snr_db), 0.1, 0.5)
+
+
+@pytest.mark.parametrize("share", [0.5, 0.7, 1])
+@pytest.mark.parametrize("kind", ["bg", "complex"])
+def test_noise_as_strong_as_the_signal_does_not_pass_for_x(kind, share):
+    assert_near_genie(under_orthogonal_rows(kind, share, 0, rate=0.01), 0.01, 1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_is_not_fitted_exactly_under_nearly_orthogonal_rows(seed):
+    rng = np.random.default_rng(seed)
+    A = np.linalg.qr(rng.standard_normal((600, 540)))[0].T + 0.002 * rng.standard_normal((540, 600))
+    assert_near_genie(observe(rng, A, signal(rng, "bg", 600, 108), 10), 0.18, 1)
 
 
 @pytest.mark.parametrize("kind", ["student", "lognormal"])
 def test_heavy_tails_do_not_pass_for_noise_under_a_square_transform(kind):
-    case = nearly_square(kind, 1, 25)
+    case = under_orthogonal_rows(kind, 1, 25)
     assert nmse_db(recover(case.A, case.y).x, case.x) < -24

@@ -1,67 +1,87 @@
-"""Noise that has passed for small entries of x, under nearly square orthogonal rows.
+"""Noise that has passed for small entries of x.
 
-A spike plus noise then gives the same y as a narrow Gaussian with less noise, and EM may drift to the latter.
-The sparse reading is tried with the noise held at the width of the peak around zero.
+Under orthogonal rows, a spike plus noise gives the same y as a narrow Gaussian with less noise, and EM may
+drift to the latter. The peak of r around zero is then wider than tau. The sparse reading is tried with that
+excess counted as noise.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from fastamp.device import to_host
-from fastamp.priors import BernoulliGaussian, GaussianMixture
-from fastamp.solver.linear import Orthogonal
+from fastamp.kernels.histogram import histogram
+from fastamp.kernels.layout import MEAN_IM, MEAN_RE, VAR, WEIGHT
+from fastamp.solver.iteration import Message
 from fastamp.solver.loop import run
+from fastamp.solver.mixture import Mixture
+from fastamp.solver.selection import select
 from fastamp.solver.task import Answer, Task
 from fastamp.solver.vamp import VAMP
 
-_SAMPLE = 2**16  # values, which give the width to 1 %
 _MARGIN = 0.006  # nats per measurement: the cost of a noise variance that is 15 % off
 
 
-def retry(task: Task, answers: list[Answer]) -> list[Answer]:
-    """Replace each answer that a sparse x with more noise explains as well."""
-    step, (m, n) = task.A.linear_step, task.A.shape
-    plain = task.noise_var is None and task.channel is None and len(task.chunks.sizes) == 1
-    learned = isinstance(task.prior, BernoulliGaussian | GaussianMixture) and task.prior.rate is None
-    if not (m > 0.75 * n and plain and learned and isinstance(step, Orthogonal)) or task.shared_support:
-        return answers
-    noises = {t: _hidden_noise(task, t, a, step.d) for t, a in enumerate(answers) if _crowded(a)}
-    rows = [t for t, psi in noises.items() if psi > 1.15 * answers[t].noise_var]
+def solve(task: Task) -> list[Answer]:
+    """VAMP's answers, but for those that a sparse x with more noise explains as well."""
+    answers = run(first := _Watched(task))
+    rows = np.flatnonzero(first.hidden).tolist()
     if not rows or any(answer.status == "stopped" for answer in answers):
         return answers
-    held = replace(task.take(rows), noise_var=np.array([[noises[t]] for t in rows]))
-    for t, new in zip(rows, run(VAMP(held)), strict=True):
-        as_good = new.evidence > answers[t].evidence - _MARGIN * m
+    noises = np.array([[answers[t].noise_var + first.hidden[t]] for t in rows])
+    for t, new in zip(rows, run(VAMP(replace(task.take(rows), noise_var=noises))), strict=True):
+        # Other rows than orthogonal ones can tell the two readings apart.
+        as_good = first.regular or new.evidence > answers[t].evidence - _MARGIN * first.m
         if new.status == "stopped":
             answers[t].status = "stopped"
-        elif new.status == "converged" and as_good and _stands_clear(new, noises[t] / step.d):
+        elif new.status == "converged" and as_good:
             answers[t] = new
     return answers
 
 
-def _crowded(answer: Answer) -> bool:
-    return answer.priors[0].rate > 0.2 and answer.history[-1, 0] > 1e-10
+class _Watched(VAMP):
+    """It looks at each problem's last r, and notes the noise variance that is `hidden` in x."""
+
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        self.hidden = np.zeros(len(task.y))
+        plain = self.learn_noise and task.channel is None and len(task.chunks.sizes) == 1
+        self.watching = plain and isinstance(prior := self.message.prior, Mixture) and prior.may_be_empty
+
+    def answers(self, message: Message, rows: Any) -> list[Answer]:
+        if self.watching:
+            for row in np.arange(len(self.rows))[rows].tolist():
+                self.hidden[self.rows[row]] = self._excess(message, row) * abs(self.unit[row, 0]) ** 2
+        return super().answers(message, rows)
+
+    def _excess(self, message: Message, row: int) -> float:
+        r, tau, prior, psi, _, residual = message
+        rows, theta = np.array([row]), prior.theta[row : row + 1]
+        sparse = theta[0, 0, 0, WEIGHT] > 0.5 and self._stands_clear(theta, tau[row, 0])
+        if sparse or residual[row, 0] < 1e-10 * self.power[row, 0]:
+            return 0.0
+        bins = self.world.sum(histogram(prior.family.chunks.coarse, rows, r, tau))[0, 0]
+        counts, _, _, squares = bins[bins[:, 0] > 0].T
+        width = _peak_width(counts, squares / counts, self.task.c)
+        excess = (width - tau[row, 0]) * self.frobenius_sq / self.m
+        if not 0.15 * psi[row, 0] < excess < self.power[row, 0]:
+            return 0.0
+        theta, _ = select(prior.family, rows, r, 0 * tau + width, theta.copy(), prior.rules[rows], None)
+        return excess * self._stands_clear(theta, width)
+
+    def _stands_clear(self, theta: np.ndarray, tau: float) -> bool:
+        """Whether a gap parts x's entries from the noise. Heavy tails have small ones of every size."""
+        slabs = theta[0, 0, 1:]
+        sizes = (slabs[:, MEAN_RE] ** 2 + slabs[:, MEAN_IM] ** 2 + slabs[:, VAR]) / tau
+        weights = slabs[:, WEIGHT] * (sizes > 0.3)  # the rest are part of the peak
+        gap = 12 + 200 / (weights.sum() * self.n)  # a few entries leave one by chance
+        return bool(weights.any() and (sizes[weights > 0] > gap).all())
 
 
-def _stands_clear(answer: Answer, noise: float) -> bool:
-    """Whether a gap parts x's entries from the noise. Heavy tails have small ones of every size."""
-    prior = answer.priors[0]
-    gap = 12 + 800 / (prior.rate * answer.unknowns)  # a few entries leave one by chance
-    sizes = ((abs(mean) ** 2 + var) / noise for mean, var in zip(prior.means, prior.vars, strict=True))
-    return not any(0.3 < size < gap for size in sizes)
-
-
-def _hidden_noise(task: Task, t: int, answer: Answer, d: float) -> float:
-    """The noise variance that the peak implies, or 0 if the peak holds too much of the energy."""
-    A, (m, n), x = task.A.operator, task.A.shape, answer.x[None]
-    consistent = (x + A.backward(task.y[t : t + 1] - A.forward(x)) / d)[0]
-    # An odd stride keeps clear of the periods of a power of two.
-    sample = np.concatenate(task.A.world.gather(to_host(consistent[:: n // _SAMPLE | 1])))
-    squares = abs(sample.astype(complex)) ** 2
-    width = power = squares.mean()
-    for _ in range(50):  # a Gaussian window as wide as the peak halves its variance
-        window = np.exp(-task.c / width * squares)
-        width = 2 * (window * squares).sum() / window.sum()
-    # Too little noise would bring the narrow Gaussian back, while a little too much costs nothing.
-    return float(1.03 * width * d * n / m) if width < 0.4 * power else 0.0
+def _peak_width(counts: np.ndarray, squares: np.ndarray, c: float) -> float:
+    """The variance of the peak at zero. A Gaussian window as wide as the peak halves it."""
+    width = counts @ squares / counts.sum()
+    for _ in range(40):
+        window = counts * np.exp(-c / width * squares)
+        width = 2 * (window @ squares) / window.sum()
+    return 1.02 * width  # too little would bring the narrow Gaussian back, while too much costs little

@@ -72,8 +72,12 @@ class GAMP(Iteration):
         self.message = Message(r, tau, prior, psi, channel, residual)
 
     def trusts(self, answer: Answer) -> bool:
-        """On another matrix, a fixed point means nothing unless it is a sparse fit."""
-        return bool(self.regular) or (answer.history[-1, 0] < 0.05 and 0 < answer.load < 0.7)
+        """On another matrix, a fixed point means nothing unless it is a sparse fit. Nor does an exact fit
+        that takes every degree of freedom: on a flatter spectrum than chance's, that is the noise fitted."""
+        residual = answer.history[-1, 0]
+        if self.learn_noise and self.m <= self.n and residual < 1e-10 and answer.load > 0.95:
+            return False
+        return bool(self.regular) or (residual < 0.05 and 0 < answer.load < 0.7)
 
     def _check_matrix(self, growth: np.ndarray) -> None:
         """The first r = A^H y has mean square tau (1 + M/N) if the singular values are those of chance."""

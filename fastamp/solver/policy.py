@@ -32,7 +32,7 @@ def solve(task: Task, method: str) -> list[Answer]:
         attempt(pictures.solve)
         return best
     elif A.gram is not None:
-        attempt(lambda part: tails.credit(part, absorbed.retry(part, run(VAMP(part)))))
+        attempt(lambda part: tails.credit(part, absorbed.solve(part)))
     else:
         if auto and A.regular and not A.on_a_grid:
             attempt(lambda part: run(GAMP(part, picky=True)))
@@ -42,7 +42,9 @@ def solve(task: Task, method: str) -> list[Answer]:
             attempt(search)
             if A.factorisable:  # VAMP is then affordable, and gives the search a better start
                 candidates.forget(lambda a: a.method == "sbl" and not doubts.few_spikes(a, task))
-        attempt(lambda part: run(VAMP(part.balanced(prior_on_x=True))), lambda a: doubts.doubtful(a, task))
+        attempt(
+            lambda part: absorbed.solve(part.balanced(prior_on_x=True)), lambda a: doubts.doubtful(a, task)
+        )
         if any(a.method == "vamp" for a in best) and A.balanced(mix)[1] and not task.prior_has_units:
             attempt(lambda part: run(VAMP(part.balanced(prior_on_x=False))), lambda a: a.method == "vamp")
     if auto and not all(map(doubts.swift, best)):
