@@ -370,3 +370,15 @@ def test_noise_is_not_fitted_exactly_under_nearly_orthogonal_rows(seed):
 def test_heavy_tails_do_not_pass_for_noise_under_a_square_transform(kind):
     case = under_orthogonal_rows(kind, 1, 25)
     assert nmse_db(recover(case.A, case.y).x, case.x) < -24
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_noise_does_not_hide_an_ill_conditioned_matrix(seed):
+    case = explicit(seed, m=180, n=600, k=5, a="cond-1e1", snr_db=3)
+    assert nmse_db(recover(case.A, case.y).x, case.x) < best_lasso_db(case.A, case.y, case.x) + 1
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_signal_that_shows_only_in_the_spectrum_is_not_returned_as_zero(seed):
+    case = explicit(seed, m=60, n=600, k=12, a="cond-1e1", snr_db=10)
+    assert recover(case.A, case.y).x.any()

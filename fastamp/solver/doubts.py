@@ -65,7 +65,9 @@ def doubtful(answer: Answer, task: Task) -> bool:
         return not swift(answer)
     m, n = task.A.shape
     crowded = answer.load > 0.5 and m > 0.8 * n  # GAMP is slow to resolve the weakest directions
-    suspect = answer.method == "gamp" and (crowded or _too_small(answer, task))
+    residuals = answer.history[:, 0]
+    astray = task.A.factorisable and (answer.load == 0 or residuals[-1] > 1.3 * residuals.min())
+    suspect = answer.method == "gamp" and (crowded or astray or _too_small(answer, task))
     return suspect and not swift(answer) and answer.history[-1, 0] > 1e-10
 
 

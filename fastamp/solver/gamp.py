@@ -72,10 +72,11 @@ class GAMP(Iteration):
         self.message = Message(r, tau, prior, psi, channel, residual)
 
     def trusts(self, answer: Answer) -> bool:
-        """On another matrix, a fixed point means nothing unless it is a sparse fit. Nor does an exact fit
-        that takes every degree of freedom: on a flatter spectrum than chance's, that is the noise fitted."""
-        residual = answer.history[-1, 0]
-        if self.learn_noise and self.m <= self.n and residual < 1e-10 and answer.load > 0.95:
+        """On another matrix, a fixed point means nothing unless it is a sparse fit."""
+        residual, plain = answer.history[-1, 0], self.learn_noise and self.task.channel is None
+        # Noise hides a wrong spectrum from the first step. A run then fits it exactly, or does worse than 0.
+        fitted_noise = residual < 1e-10 and answer.load > 0.95 and self.m <= self.n
+        if plain and (fitted_noise or residual > 1.15):
             return False
         return bool(self.regular) or (residual < 0.05 and 0 < answer.load < 0.7)
 

@@ -161,8 +161,9 @@ class Iteration:
         loads = (self.x_var[rows, 0] / (tau * self.m)).tolist() if current else [1.0] * len(r)
         evidence = self.evidence(rows, log_z) if current else None
         if evidence is None:
-            scores = [-np.inf] * len(r)
+            scores, beyond_noise = [-np.inf] * len(r), -np.inf
         else:
+            beyond_noise = evidence + task.c * self.m * math.log(math.e * math.pi / task.c * self.power[0, 0])
             evidence += task.log_jacobian - task.c * self.m * np.log(square[:, 0])
             scores = (evidence - prior.parameters() / 2 * np.log(self.n)).tolist()
 
@@ -173,6 +174,7 @@ class Iteration:
             x[(left > self.power[rows])[:, 0]] = 0
         elif prior.may_be_empty:
             gains = log_z + task.c * self.world.sum(energy(self.n_chunks, r))[:, 0] / tau
+            gains = np.fmax(gains, beyond_noise)  # A's spectrum may show in y where no entry of r stands out
             if self.level is not None:  # its mean has already shown that x is not zero
                 gains[self.level.excess[rows, 0] > 0] = np.inf
             for t in (gains < math.log(self.n)).nonzero()[0]:  # r is as likely to be noise alone
