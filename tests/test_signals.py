@@ -382,3 +382,17 @@ def test_noise_does_not_hide_an_ill_conditioned_matrix(seed):
 def test_a_signal_that_shows_only_in_the_spectrum_is_not_returned_as_zero(seed):
     case = explicit(seed, m=60, n=600, k=12, a="cond-1e1", snr_db=10)
     assert recover(case.A, case.y).x.any()
+
+
+@pytest.mark.parametrize("implicit", [False, True])
+@pytest.mark.parametrize("giants", [1, 60])
+def test_equal_giants_do_not_hide_ordinary_entries(giants, implicit):
+    n, scales = 2048 if implicit else 600, fastamp.GaussianMixture(components=3, means=[0, 0, 0])
+    for seed in range(40, 100):
+        rng = np.random.default_rng([seed, 20, 8])
+        rows, signs = rng.permutation(n)[: n // 2], rng.choice([-1, 1], n)
+        A = ops.SubsampledDCT(n, rows, signs) if implicit else rng.standard_normal((n // 2, n))
+        x, places = signal(rng, "bg", n, n // 25), rng.permutation(n)[:giants]
+        x[places] = rng.choice([-1, 1], giants) * (n / 25 / giants) ** 0.5 * 10 ** rng.uniform(0.2, 0.7)
+        y = observe(rng, A, x, 20).y
+        assert nmse_db(recover(A, y).x, x) < nmse_db(recover(A, y, prior=scales).x, x) + 4

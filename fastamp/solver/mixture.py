@@ -25,7 +25,7 @@ from fastamp.kernels.layout import (
 )
 from fastamp.operators.base import Array
 from fastamp.priors import BernoulliGaussian, GaussianMixture, unchecked
-from fastamp.solver.selection import select
+from fastamp.solver.selection import levelled, select
 from fastamp.solver.shapes import lasso_threshold, shapes
 from fastamp.solver.task import Task
 
@@ -44,7 +44,7 @@ class Family:
         self.shapes = shapes(
             count, self.given | FREE_TAU * (task.A.gram is None), alike, task.c == 1, self.cut
         )
-        self.contested = len(self.shapes.rules) > 1
+        self.contested, self.any_order = len(self.shapes.rules) > 1, count is None
 
 
 class Mixture(NamedTuple):
@@ -103,7 +103,9 @@ class Mixture(NamedTuple):
             if len(rows := (level < due).nonzero()[0]):
                 theta, rules, due = theta.copy(), rules.copy(), due.copy()
                 theta[rows], rules[rows] = select(family, rows, r, tau, theta[rows], rules[rows], bias)
-                due[rows] = 0.1 * level[rows]
+                # Levels, or a shape chosen on a few values, cannot adapt to the fainter ones that emerge.
+                few = (1 - theta[rows, :1, 0, WEIGHT]) * family.chunks.size < 12
+                due[rows] = (0.1 + 0.2 * (few | levelled(theta[rows, :1]))) * level[rows]
             due = due * 1.7  # so a contest comes after five iterations, or sooner if tau falls fast
         sums = family.world.sum(denoise(family.chunks, r, tau, theta, x, family.scale, bias, family.cut))
         maximise(0, rules.size, theta := theta.copy(), sums, tau, rules)

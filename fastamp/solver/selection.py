@@ -8,7 +8,7 @@ import numpy as np
 from fastamp.device import to_host
 from fastamp.kernels.fit import MAX_POINTS, contest
 from fastamp.kernels.histogram import histogram
-from fastamp.kernels.layout import SUMS
+from fastamp.kernels.layout import FREE_MEANS, MEAN_IM, MEAN_RE, SUMS, VAR, WEIGHT
 from fastamp.kernels.threads import parallel
 from fastamp.operators.base import Array
 
@@ -36,20 +36,52 @@ def select(
             samples = family.world.gather(_sample(family, rows[part], r, bias))[:_SAMPLED_RANKS]
             points = [None if a[0] is None else np.concatenate(a, axis=2) for a in zip(*samples, strict=True)]
         present, shapes = theta[part].reshape(-1, *theta.shape[2:]), family.shapes
-        entries = np.zeros((len(present), len(shapes.rules) + 1, *present.shape[1:]))
-        entry_rules, sums = np.empty(entries.shape[:2], int), np.empty((*entries.shape[:3], SUMS))
-        noise, scores = np.empty((2, *entry_rules.shape))
-        entries[:, 0], noise[:] = present, tau[rows[part]].reshape(-1, 1)
-        entry_rules[:, 0], entry_rules[:, 1:] = rules[part].ravel(), shapes.rules
-        flat = (None if a is None else a.reshape(len(present), *a.shape[2:]) for a in points)
-        like = 0j if r.dtype.kind == "c" else 0.0
-        model = family.cut or None, like, noise, shapes.theta, shapes.symmetry, shapes.parent
-        work = 60_000 * len(present)
-        parallel(contest, len(present), work, *flat, *model, entries, entry_rules, sums, scores, _STEPS)
+        flat = [None if a is None else a.reshape(len(present), *a.shape[2:]) for a in points]
+        noise, own = tau[rows[part]].ravel(), rules[part].ravel()
+        entries, entry_rules, taus, scores = _fit(family, flat, r, noise, present, own, len(shapes.rules))
         scores[:, 0] += _LOYALTY
         winners = np.arange(len(present)), np.fmax(scores, -np.inf).argmax(1)
-        present[...], rules[part].flat = entries[winners], entry_rules[winners]
+        present[...], own[:] = entries[winners], entry_rules[winners]
+        noise, best = taus[winners], scores[winners]
+
+        # Every shape starts at the size of the levels, so none would find fainter values beside them.
+        if family.any_order and len(at := np.flatnonzero(levelled(present) & (present[:, -1, WEIGHT] == 0))):
+            flat, grown = [a if a is None else a[at] for a in flat], _with_faint(present[at], noise[at])
+            entries, *_, scores = _fit(family, flat, r, noise[at], grown, shapes.rules[:1] | FREE_MEANS, 0)
+            wins = (scores[:, 0] > best[at] + _LOYALTY) & (entries[:, 0, 1, VAR] > 3 * noise[at])
+            present[at[wins]], own[at[wins]] = entries[wins, 0], shapes.rules[0] | FREE_MEANS
     return theta, rules
+
+
+def levelled(theta: np.ndarray) -> np.ndarray:
+    """Which of these mixtures have nothing but narrow peaks away from zero."""
+    slabs = theta[..., 1:, :]
+    narrow = slabs[..., VAR] < 0.2 * (slabs[..., MEAN_RE] ** 2 + slabs[..., MEAN_IM] ** 2)
+    return (narrow | (slabs[..., WEIGHT] == 0)).all(-1)
+
+
+def _with_faint(theta: np.ndarray, tau: np.ndarray) -> np.ndarray:
+    """Each mixture with a new first Gaussian, just clear of the noise."""
+    grown = np.concatenate([theta[:, :1], 0 * theta[:, :1], theta[:, 1:-1]], axis=1)
+    grown[:, 1, WEIGHT], grown[:, 1, VAR] = 0.03 * theta[:, 0, WEIGHT], 10 * tau
+    grown[:, 0, WEIGHT] *= 0.97
+    return grown
+
+
+def _fit(
+    family: Any, points: list[Any], r: Array, tau: np.ndarray, theta: np.ndarray, rules: Any, rivals: int
+) -> tuple[np.ndarray, ...]:
+    """Fit each mixture, then so many of the shapes. Returns their parameters, rules, taus and scores."""
+    shapes, entries = family.shapes, np.zeros((len(theta), rivals + 1, *theta.shape[1:]))
+    entry_rules, sums = np.empty(entries.shape[:2], int), np.empty((*entries.shape[:3], SUMS))
+    noise, scores = np.empty((2, *entry_rules.shape))
+    entries[:, 0], noise[:] = theta, tau[:, None]
+    entry_rules[:, 0], entry_rules[:, 1:] = rules, shapes.rules[:rivals]
+    like = 0j if r.dtype.kind == "c" else 0.0
+    model = family.cut or None, like, noise, shapes.theta, shapes.symmetry, shapes.parent
+    work = 6000 * scores.size
+    parallel(contest, len(theta), work, *points, *model, entries, entry_rules, sums, scores, _STEPS)
+    return entries, entry_rules, noise, scores
 
 
 def _sample(family: Any, rows: np.ndarray, r: Array, bias: Array | None) -> tuple[Any, Any, Any]:
