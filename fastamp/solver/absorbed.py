@@ -74,7 +74,7 @@ class _Watched(VAMP):
         slabs = theta[0, 0, 1:]
         sizes = (slabs[:, MEAN_RE] ** 2 + slabs[:, MEAN_IM] ** 2 + slabs[:, VAR]) / tau
         weights = slabs[:, WEIGHT] * (sizes > 0.3)  # the rest are part of the peak
-        gap = 12 + 600 / (weights.sum() * self.n)  # a few entries leave one by chance
+        gap = min(12 + 600 / (weights.sum() * self.n), 30)  # a few entries leave one by chance
         return bool(weights.any() and (sizes[weights > 0] > gap).all())
 
 
