@@ -105,7 +105,8 @@ class Mixture(NamedTuple):
                 theta[rows], rules[rows] = select(family, rows, r, tau, theta[rows], rules[rows], bias)
                 # Levels, or a shape chosen on a few values, cannot adapt to the fainter ones that emerge.
                 few = (1 - theta[rows, :1, 0, WEIGHT]) * family.chunks.size < 12
-                due[rows] = (0.1 + 0.2 * (few | levelled(theta[rows, :1]))) * level[rows]
+                rigid = few | levelled(theta[rows, :1], level[rows, None])
+                due[rows] = (0.1 + 0.2 * rigid) * level[rows]
             due = due * 1.7  # so a contest comes after five iterations, or sooner if tau falls fast
         sums = family.world.sum(denoise(family.chunks, r, tau, theta, x, family.scale, bias, family.cut))
         maximise(0, rules.size, theta := theta.copy(), sums, tau, rules)

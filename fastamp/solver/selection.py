@@ -45,7 +45,8 @@ def select(
         noise, best = taus[winners], scores[winners]
 
         # Every shape starts at the size of the levels, so none would find fainter values beside them.
-        if family.any_order and len(at := np.flatnonzero(levelled(present) & (present[:, -1, WEIGHT] == 0))):
+        roomy = present[:, -1, WEIGHT] == 0
+        if family.any_order and len(at := np.flatnonzero(roomy & levelled(present, noise[:, None]))):
             flat, grown = [a if a is None else a[at] for a in flat], _with_faint(present[at], noise[at])
             entries, *_, scores = _fit(family, flat, r, noise[at], grown, shapes.rules[:1] | FREE_MEANS, 0)
             wins = (scores[:, 0] > best[at] + _LOYALTY) & (entries[:, 0, 1, VAR] > 3 * noise[at])
@@ -53,11 +54,11 @@ def select(
     return theta, rules
 
 
-def levelled(theta: np.ndarray) -> np.ndarray:
-    """Which of these mixtures have nothing but narrow peaks away from zero."""
+def levelled(theta: np.ndarray, tau: np.ndarray) -> np.ndarray:
+    """Which of these mixtures have nothing but narrow peaks, well clear of the noise around zero."""
     slabs = theta[..., 1:, :]
-    narrow = slabs[..., VAR] < 0.2 * (slabs[..., MEAN_RE] ** 2 + slabs[..., MEAN_IM] ** 2)
-    return (narrow | (slabs[..., WEIGHT] == 0)).all(-1)
+    power = slabs[..., MEAN_RE] ** 2 + slabs[..., MEAN_IM] ** 2
+    return ((power > 5 * np.maximum(slabs[..., VAR], 3 * tau)) | (slabs[..., WEIGHT] == 0)).all(-1)
 
 
 def _with_faint(theta: np.ndarray, tau: np.ndarray) -> np.ndarray:
