@@ -104,8 +104,8 @@ class Mixture(NamedTuple):
                 theta, rules, due = theta.copy(), rules.copy(), due.copy()
                 theta[rows], rules[rows] = select(family, rows, r, tau, theta[rows], rules[rows], bias)
                 # Levels, or a shape chosen on a few values, cannot adapt to the fainter ones that emerge.
-                few = (1 - theta[rows, :1, 0, WEIGHT]) * family.chunks.size < 12
-                rigid = few | levelled(theta[rows, :1], level[rows, None])
+                rigid = theta[rows, :1, 0, WEIGHT] > 1 - 12 / family.chunks.size
+                rigid[levelled(theta[rows, 0], level[rows, 0])] = True
                 due[rows] = (0.1 + 0.2 * rigid) * level[rows]
             due = due * 1.7  # so a contest comes after five iterations, or sooner if tau falls fast
         sums = family.world.sum(denoise(family.chunks, r, tau, theta, x, family.scale, bias, family.cut))

@@ -8,7 +8,7 @@ import numpy as np
 from fastamp.device import to_host
 from fastamp.kernels.fit import MAX_POINTS, contest
 from fastamp.kernels.histogram import histogram
-from fastamp.kernels.layout import FREE_MEANS, MEAN_IM, MEAN_RE, SUMS, VAR, WEIGHT
+from fastamp.kernels.layout import FREE_MEANS, SUMS, VAR, WEIGHT
 from fastamp.kernels.threads import parallel
 from fastamp.operators.base import Array
 
@@ -45,20 +45,22 @@ def select(
         noise, best = taus[winners], scores[winners]
 
         # Every shape starts at the size of the levels, so none would find fainter values beside them.
-        roomy = present[:, -1, WEIGHT] == 0
-        if family.any_order and len(at := np.flatnonzero(roomy & levelled(present, noise[:, None]))):
+        if family.any_order and (at := [i for i in levelled(present, noise) if not present[i, -1, WEIGHT]]):
             flat, grown = [a if a is None else a[at] for a in flat], _with_faint(present[at], noise[at])
             entries, *_, scores = _fit(family, flat, r, noise[at], grown, shapes.rules[:1] | FREE_MEANS, 0)
-            wins = (scores[:, 0] > best[at] + _LOYALTY) & (entries[:, 0, 1, VAR] > 3 * noise[at])
-            present[at[wins]], own[at[wins]] = entries[wins, 0], shapes.rules[0] | FREE_MEANS
+            for i, fitted, score in zip(at, entries[:, 0], scores[:, 0], strict=True):
+                if score > best[i] + _LOYALTY and fitted[1, VAR] > 3 * noise[i]:
+                    present[i], own[i] = fitted, shapes.rules[0] | FREE_MEANS
     return theta, rules
 
 
-def levelled(theta: np.ndarray, tau: np.ndarray) -> np.ndarray:
+def levelled(theta: np.ndarray, tau: np.ndarray) -> list[int]:
     """Which of these mixtures have nothing but narrow peaks, well clear of the noise around zero."""
-    slabs = theta[..., 1:, :]
-    power = slabs[..., MEAN_RE] ** 2 + slabs[..., MEAN_IM] ** 2
-    return ((power > 5 * np.maximum(slabs[..., VAR], 3 * tau)) | (slabs[..., WEIGHT] == 0)).all(-1)
+    return [
+        i
+        for i, (slabs, noise) in enumerate(zip(theta[:, 1:].tolist(), tau.tolist(), strict=True))
+        if all(not w or re * re + im * im > 5 * max(var, 3 * noise) for w, re, im, var in slabs)
+    ]
 
 
 def _with_faint(theta: np.ndarray, tau: np.ndarray) -> np.ndarray:
