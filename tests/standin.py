@@ -24,7 +24,6 @@ from fastamp.operators import narrow
 fetched, sent = [], []  # the number of values in each transfer
 
 METHODS = {
-    "transpose",
     "all",
     "any",
     "argmin",
@@ -170,7 +169,7 @@ def asarray(values, dtype=None, order=None):
 
 def _modules():
     def transform(function):
-        return lambda x, *, axes, norm, overwrite_x: call(function, x, axes=axes, norm=norm)
+        return lambda x, *, axes, norm: call(function, x, axes=axes, norm=norm)
 
     fft = {name: transform(getattr(scipy.fft, name)) for name in ("fftn", "ifftn", "dctn", "idctn")}
     runtime = SimpleNamespace(
@@ -253,10 +252,6 @@ def use_cpu_loops(kernels, patch):
     def on_memory(loop):
         return lambda *args: loop(*(a.memory if isinstance(a, ndarray) else a for a in args))
 
-    def pick(out, source, index, factors, scale=1):
-        picked = source if index is None else source[:, index] * (index >= 0)
-        out[...] = scale * picked * (1 if factors is None else factors)
-
     def survey(matrix, copied):
         single = matrix.astype("F" if matrix.dtype.kind == "c" else "f")
         return *narrow.read(matrix.memory, False)[0], single if copied else None
@@ -266,4 +261,3 @@ def use_cpu_loops(kernels, patch):
     patch.setattr(kernels, "denoise", on_memory(denoise.denoise))
     patch.setattr(kernels, "histogram", on_memory(lambda *args: histogram.histogram(*args[:-1])))
     patch.setattr(kernels, "survey", survey)
-    patch.setattr(kernels, "pick", lambda out, *args: on_memory(pick)(out, *args) or out)

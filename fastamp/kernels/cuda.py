@@ -19,7 +19,7 @@ import numpy as np
 from fastamp.device import kept_beside
 from fastamp.kernels import histogram as histograms
 from fastamp.kernels import scalar
-from fastamp.kernels.histogram import LEVELS, SECTORS
+from fastamp.kernels.histogram import LEVELS
 from fastamp.kernels.layout import (
     CHANGE,
     COUNT,
@@ -48,8 +48,6 @@ fft, sparse = cupyx.scipy.fft, cupyx.scipy.sparse
 
 THREADS = 256  # in a block; a power of two
 FEWEST_BLOCKS = 128  # Numba warns of a smaller grid
-_AT_ONCE = 4  # values that a thread of a plain copy asks for before it waits
-_CELLS = 4 * LEVELS * SECTORS  # of a block's histogram; they fill the 48 kB that a kernel may declare
 
 
 def _bare(function: Any, namespace: dict[str, Any]) -> Any:
@@ -165,7 +163,7 @@ def _energy(offsets: Any, v: Any, sums: Any) -> None:
 @cache
 def _denoiser(dtype: np.dtype, components: int, scaled: bool, biased: bool, cut: bool | None) -> Any:
     """The fused loop. With the number of components fixed, a thread's sums can stay in registers."""
-    number, real, terms_per_thread = dtype.type, np.finfo(dtype).dtype.type, components * SUMS
+    real, terms_per_thread = np.finfo(dtype).dtype.type, components * SUMS
     c, is_cut = real(1 if dtype.kind == "c" else 0.5), cut is not None
 
     @_kernel
@@ -185,29 +183,25 @@ def _denoiser(dtype: np.dtype, components: int, scaled: bool, biased: bool, cut:
         t, g, part, first, stop = _share(offsets, parts)
         height, phi = cuda.local.array(components, real), cuda.local.array(components, real)
         old, new = cuda.local.array(components, real), cuda.local.array(components, real)
-        own, mu = cuda.local.array(terms_per_thread, real), cuda.local.array(components, number)
+        own = cuda.local.array(terms_per_thread, real)
         tau, detailed = real(taus[t, g]), detail.shape[0] == 2
         for k in range(components):
             weight, spread = theta[t, g, k, WEIGHT], theta[t, g, k, VAR] if k > 0 else 0.0
             height[k] = log_height(weight, theta[t, g, k, MEAN_RE], spread, taus[t, g], c, is_cut)
-            mu[k], phi[k] = means[t, g, k], spread
+            phi[k] = spread
         for j in range(terms_per_thread):
             own[j] = ZERO
 
-        # Few threads fit beside so many registers, so each asks for its next values a turn ahead.
-        step, last = parts * THREADS, r.shape[1] - 1
-        next_r, next_x = r[t, min(first, last)], x[t, min(first, last)]
-        for i in range(first, stop, step):
-            value, previous = next_r, next_x
-            next_r, next_x = r[t, min(i + step, last)], x[t, min(i + step, last)]
+        for i in range(first, stop, parts * THREADS):
+            value = r[t, i]
             size = real(scale[i]) if scaled else None
             top, total, left = height[0] - c / tau * abs2(value), real(1), real(1)
-            mean, var = mu[0], real(0)
+            mean, var = means[t, g, 0], real(0)
             if biased:
                 top -= bias[t, i]
             for k in range(1, components):
                 if height[k] != NEVER:
-                    exponent, factor, m, nu = component(value, tau, mu[k], phi[k], c, size, cut)
+                    exponent, factor, m, nu = component(value, tau, means[t, g, k], phi[k], c, size, cut)
                     top, total, old[k], new[k] = weigh(top, total, height[k] + exponent, factor)
                     mean, var = blend(old[k], mean, var, new[k], m, nu)
 
@@ -216,7 +210,7 @@ def _denoiser(dtype: np.dtype, components: int, scaled: bool, biased: bool, cut:
                 if height[k] != NEVER:
                     w = left * new[k]
                     left *= old[k]
-                    terms = em_terms(w, value, tau, mu[k], phi[k], size)
+                    terms = em_terms(w, value, tau, means[t, g, k], phi[k], size)
                     own[k * SUMS + COUNT] += w
                     own[k * SUMS + MEAN_WEIGHT] += terms[0]
                     own[k * SUMS + SHIFT_RE] += _real_part(terms[1])
@@ -225,7 +219,7 @@ def _denoiser(dtype: np.dtype, components: int, scaled: bool, biased: bool, cut:
                     own[k * SUMS + SPREAD] += terms[3]
             own[COUNT] += left
             own[X_VAR] += var
-            own[CHANGE] += abs2(mean - previous)
+            own[CHANGE] += abs2(mean - x[t, i])
             x[t, i] = mean
             if detailed:
                 detail[0, t, i], detail[1, t, i] = var, left
@@ -242,48 +236,17 @@ def _denoiser(dtype: np.dtype, components: int, scaled: bool, biased: bool, cut:
 
 @_kernel
 def _histogram(offsets: Any, rows: Any, r: Any, taus: Any, table: Any) -> None:
-    """Real values need a quarter of the cells. The rest hold copies, so that fewer threads collide."""
-    parts, bins, me = table.shape[2], table.shape[3], cuda.threadIdx.x
+    parts, sectors = table.shape[2], table.shape[3] // LEVELS
     row, g, part, first, stop = _share(offsets, parts)
-    t, sectors, copies = rows[row], bins // LEVELS, _CELLS // (4 * bins)
-    precision, cells, mine = 1 / taus[t, g], cuda.shared.array(_CELLS, np.float64), me % copies
-    for j in range(me, _CELLS, THREADS):
-        cells[j] = 0.0
-    cuda.syncthreads()
+    t = rows[row]
+    precision = 1 / taus[t, g]
     for i in range(first, stop, parts * THREADS):
         value = _complex(r[t, i])
-        j = bin_of(value, precision, sectors) * copies + mine
-        cuda.atomic.add(cells, j, 1.0)
-        cuda.atomic.add(cells, j + _CELLS // 4, np.float64(value.real))
-        if copies == 1:
-            cuda.atomic.add(cells, j + _CELLS // 2, np.float64(value.imag))
-        cuda.atomic.add(cells, j + 3 * _CELLS // 4, _wide_abs2(value))
-    cuda.syncthreads()
-    for j in range(me, 4 * bins, THREADS):
-        total = 0.0
-        for copy in range(copies):
-            total += cells[j * copies + copy]
-        table[row, g, part, j % bins, j // bins] = total
-
-
-@cache
-def _picker(dtype: np.dtype, indexed: bool, weighted: bool) -> Any:
-    number = dtype.type
-
-    @_kernel
-    def _pick(out: Any, source: Any, index: Any, factors: Any, scale: float, parts: int) -> None:
-        t, n, values = cuda.blockIdx.x // parts, out.shape[1], cuda.local.array(_AT_ONCE, number)
-        first = cuda.blockIdx.x % parts * THREADS * _AT_ONCE + cuda.threadIdx.x
-        for k in range(_AT_ONCE):
-            i = min(first + k * THREADS, n - 1)
-            j = index[i] if indexed else i
-            value = times(scale if j >= 0 else ZERO, source[t, max(j, 0)])
-            values[k] = factors[i] * value if weighted else value
-        for k in range(_AT_ONCE):
-            if first + k * THREADS < n:
-                out[t, first + k * THREADS] = values[k]
-
-    return _pick
+        j = bin_of(value, precision, sectors)
+        cuda.atomic.add(table, (row, g, part, j, 0), 1.0)
+        cuda.atomic.add(table, (row, g, part, j, 1), np.float64(value.real))
+        cuda.atomic.add(table, (row, g, part, j, 2), np.float64(value.imag))
+        cuda.atomic.add(table, (row, g, part, j, 3), _wide_abs2(value))
 
 
 @_kernel
@@ -305,20 +268,10 @@ def _survey(matrix: Any, copy: Any, live: Any, sums: Any) -> None:
         sums[band, 0, j], sums[band, 1, j], sums[band, 2, j] = re, im, power
 
 
-class _Queued:
-    """An array that is used on the stream that made it. Numba would otherwise wait for that stream at each
-    launch, and the device would idle while the host prepares the next."""
-
-    def __init__(self, array: Any) -> None:
-        self.__cuda_array_interface__ = array.__cuda_array_interface__ | {"stream": None}
-        self.shape, self.dtype, self.ndim = array.shape, array.dtype, array.ndim
-
-
 def _launch(kernel: Any, blocks: int, *arguments: Any) -> None:
     """On CuPy's stream, so that it runs in order with CuPy's own work."""
     stream = cupy.cuda.get_current_stream().ptr
-    queued = (_Queued(a) if type(a) is cupy.ndarray else a for a in arguments)
-    kernel[blocks, THREADS, cuda.external_stream(stream) if stream else 0](*queued)
+    kernel[blocks, THREADS, cuda.external_stream(stream) if stream else 0](*arguments)
 
 
 def _parts(items: int, length: int, most_blocks: int = 4096) -> int:
@@ -329,22 +282,22 @@ def _parts(items: int, length: int, most_blocks: int = 4096) -> int:
 def _reduce(
     kernel: Any, chunks: Chunks, problems: int, shape: tuple[int, ...], *arguments: Any, **limit: int
 ) -> Any:
-    """Run a kernel over each problem and group, and return its (problems, groups, parts, *shape) sums."""
+    """Run a kernel over each problem and group, and return its (problems, groups, *shape) sums."""
     groups = len(chunks.sizes)
     parts = _parts(problems * groups, int(chunks.sizes.max()), **limit)
-    sums = cupy.empty((problems, groups, parts, *shape))
+    sums = cupy.zeros((problems, groups, parts, *shape))
     _launch(kernel, problems * groups * parts, kept_beside(sums, chunks.edges), *arguments, sums)
-    return sums
+    return sums.sum(2)
 
 
 def combine(chunks: Chunks, a: np.ndarray, u: Any, b: np.ndarray, v: Any, start: Any, measure: bool) -> Any:
     factors = cupy.asarray(np.array([a, b], u.real.dtype))
     sums = _reduce(_combine, chunks, len(u), (), u, factors, u if start is None else start, v)
-    return sums.sum(2).get() if measure else None  # a fetch waits for the device
+    return sums.get() if measure else None  # a fetch waits for the device
 
 
 def energy(chunks: Chunks, v: Any) -> np.ndarray:
-    return _reduce(_energy, chunks, len(v), (), v).sum(2).get()
+    return _reduce(_energy, chunks, len(v), (), v).get()
 
 
 def denoise(
@@ -358,8 +311,7 @@ def denoise(
     cut: bool,
     detail: Any,
 ) -> np.ndarray:
-    # Idle components cost registers. Most priors use one Gaussian, and each other count would be compiled.
-    components = theta.shape[2] if theta[:, :, 2:, WEIGHT].any() else 2
+    components = theta.shape[2]
     kernel = _denoiser(r.dtype, components, scale is not None, bias is not None, cut or None)
     means = theta[..., MEAN_RE] + 1j * theta[..., MEAN_IM] if r.dtype.kind == "c" else theta[..., MEAN_RE]
     prior = (cupy.asarray(values, order="C") for values in (tau, theta, means.astype(r.dtype)))
@@ -367,23 +319,12 @@ def denoise(
     scale = unused[0, 0] if scale is None else kept_beside(r, scale)
     bias, detail = unused[0] if bias is None else bias, unused if detail is None else detail
     sums = _reduce(kernel, chunks, len(r), (components * SUMS,), r, *prior, scale, bias, x, detail)
-    totals = np.zeros((*theta.shape[:3], SUMS))
-    totals[:, :, :components] = sums.sum(2).get().reshape(*tau.shape, components, SUMS)
-    return totals
+    return sums.get().reshape(*theta.shape[:3], SUMS)
 
 
 def histogram(chunks: Chunks, rows: np.ndarray, r: Any, tau: np.ndarray, size: int) -> np.ndarray:
     arguments = cupy.asarray(rows), r, cupy.asarray(tau, order="C")
-    return _reduce(_histogram, chunks, len(rows), (size, 4), *arguments, most_blocks=512).sum(2).get()
-
-
-def pick(out: Any, source: Any, index: Any, factors: Any, scale: float = 1) -> Any:
-    """out[t, i] = scale factors[i] source[t, index[i]], or 0 for a negative index. A table may be None."""
-    parts = max(-(-out.shape[1] // (THREADS * _AT_ONCE)), -(-FEWEST_BLOCKS // len(out)))
-    kernel = _picker(out.dtype, index is not None, factors is not None)
-    tables = (out if table is None else table for table in (index, factors))
-    _launch(kernel, len(out) * parts, out, source, *tables, np.finfo(out.dtype).dtype.type(scale), parts)
-    return out
+    return _reduce(_histogram, chunks, len(rows), (size, 4), *arguments, most_blocks=512).get()
 
 
 def survey(matrix: Any, narrow: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray, Any]:

@@ -5,7 +5,7 @@ __lazy_modules__ = ["fastamp.operators.chirp", "fastamp.operators.sparse", "scip
 import math
 from abc import abstractmethod
 from collections.abc import Callable
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -47,24 +47,20 @@ class Subsampled(Implicit):
 
     def forward(self, x: Array, out: Array | None = None) -> Array:
         out = self.output(x, self.shape[0], out)
-        if on_gpu(x):
-            return self._on_gpu(x, out, False)
         if fast := self._fast_for(x, out):
             return fast(x if self._factors is None else self._signed(x), out, False)
         spectra = self.transform(self._signed(x.reshape(len(x), *self.signal_shape)))
-        return filled(out, spectra.reshape(x.shape).take(self.rows, axis=1))
+        return filled(out, spectra.reshape(x.shape).take(kept_beside(x, self.rows), axis=1))
 
     def backward(self, s: Array, out: Array | None = None) -> Array:
         out = self.output(s, self.shape[1], out)
-        if on_gpu(s):
-            return self._on_gpu(s, out, True)
         if fast := self._fast_for(out, s):
             fast(s, out, True)
             return out if self._factors is None else np.multiply(out, self._factors.conj(), out=out)
-        spectra = np.zeros(out.shape, out.dtype)
-        spectra[:, self.rows] = s
-        x = self.inverse(spectra.reshape(len(s), *self.signal_shape)).reshape(out.shape)
-        return filled(out, x) if self.signs is None else np.multiply(x, self.signs.conj(), out=out)
+        spectra = np.zeros_like(out, order="C", shape=(len(s), *self.signal_shape))  # CuPy would copy a view
+        spectra.reshape(out.shape)[:, kept_beside(s, self.rows)] = s
+        x, signs = self.inverse(spectra).reshape(out.shape), kept_beside(s, self.signs)
+        return filled(out, x) if signs is None else np.multiply(x, signs.conj(), out=out)
 
     def backward_real(self, s: Array, out: Array) -> Array:
         if self.kind == "fft" and self._factors is None and (fast := self._fast_for(out, s)):
@@ -77,26 +73,8 @@ class Subsampled(Implicit):
     def _signed(self, x: Array) -> Array:
         if self.signs is None:
             return x
-        return np.multiply(x, self.signs.reshape(x.shape[1:]), out=np.empty(x.shape, self.product_type(x)))
-
-    def _on_gpu(self, block: Array, out: Array, adjoint: bool) -> Array:
-        """The signs, the choice of rows and the FFT's scale ride on the copies into and out of T."""
-        pick, signs, flat = cuda().pick, kept_beside(block, self.signs), (len(block), self.shape[1])
-        work = np.empty_like(out, order="C", shape=(len(block), *self.signal_shape))  # CuPy would copy a view
-        scale = self.shape[1] ** -0.5 if self.kind == "fft" else 1
-        if adjoint:
-            pick(work.reshape(flat), block, kept_beside(block, self._row_of), None, scale)
-            return pick(out, self.inverse(work).reshape(flat), None, None if signs is None else signs.conj())
-        pick(work.reshape(flat), block, None, signs, scale)
-        return pick(out, self.transform(work).reshape(flat), kept_beside(block, self.rows), None)
-
-    def _rows_by_frequency(self) -> np.ndarray:
-        """The row that reads each frequency, or -1."""
-        place = np.full(self.shape[1], -1, self.rows.dtype)
-        place[self.rows] = np.arange(self.shape[0], dtype=place.dtype)
-        return place
-
-    _row_of = cached_property(_rows_by_frequency)
+        signs = kept_beside(x, self.signs).reshape(x.shape[1:])
+        return np.multiply(x, signs, out=np.empty_like(x, self.product_type(x), "C"))
 
     def _fast_for(self, x: Array, s: Array) -> Callable[[Array, Array, bool], Array] | None:
         if x.size >= tiled.SMALLEST and suits_kernels((x, self.shape[1]), (s, self.shape[0])) and self._rows:
@@ -130,13 +108,12 @@ class Subsampled(Implicit):
         return None
 
 
-def options(block: Array, unscaled: str = "ortho") -> dict[str, Any]:
-    """The arguments of scipy.fft for an orthonormal transform along all axes but the first. On a GPU it
-    works in place, with the norm `unscaled`."""
-    axes = tuple(range(1, block.ndim))
-    if on_gpu(block):
-        return {"axes": axes, "norm": unscaled, "overwrite_x": True}
-    return {"axes": axes, "norm": "ortho", "workers": threads.limit.get() if block.size >= 2**17 else 1}
+def options(block: Array) -> dict[str, Any]:
+    """The arguments of scipy.fft for an orthonormal transform along all axes but the first."""
+    workers = threads.limit.get() if block.size >= 2**17 else 1
+    return {"axes": tuple(range(1, block.ndim)), "norm": "ortho"} | (
+        {} if on_gpu(block) else {"workers": workers}
+    )
 
 
 def _fft(block: Array) -> Any:
@@ -185,10 +162,10 @@ class SubsampledFFT(Subsampled):
     kind = "fft"
 
     def transform(self, signals: Array) -> Array:
-        return _fft(signals).fftn(signals, **options(signals, "backward"))
+        return _fft(signals).fftn(signals, **options(signals))
 
     def inverse(self, spectra: Array) -> Array:
-        return _fft(spectra).ifftn(spectra, **options(spectra, "forward"))
+        return _fft(spectra).ifftn(spectra, **options(spectra))
 
     def real_gram(self) -> Gram | None:
         """A real x gives frequency -k the conjugate of frequency k. Where both are sampled, the mean of
@@ -196,8 +173,9 @@ class SubsampledFFT(Subsampled):
         if self._factors is not None:
             return None
         own, shape = np.arange(self.shape[0]), self.signal_shape
-        place = self._rows_by_frequency().reshape(shape)
-        opposite = np.roll(np.flip(place), 1, tuple(range(len(shape)))).ravel()[self.rows]
+        place = np.full(self.shape[1], -1, self.rows.dtype)
+        place[self.rows] = own
+        opposite = np.roll(np.flip(place.reshape(shape)), 1, tuple(range(len(shape)))).ravel()[self.rows]
         d = np.full((len(own), 2), 0.5)
         d[opposite > own], d[(opposite >= 0) & (opposite < own)], d[opposite == own] = 1, 0, (1, 0)
         if (opposite < 0).all():
@@ -211,12 +189,6 @@ class SubsampledFFT(Subsampled):
             (np.tile([root, -root], len(first) // 2), (first, second)), (d.size,) * 2
         )
         return Gram(d.ravel(), Sparse(scipy.sparse.diags_array(diagonal) + crossed))
-
-
-@cache
-def _sylvester(size: int, dtype: np.dtype) -> np.ndarray:
-    index = np.arange(size)
-    return ((-1.0) ** np.bitwise_count(index[:, None] & index) / size**0.5).astype(dtype)
 
 
 class SubsampledHadamard(Subsampled):
@@ -238,12 +210,10 @@ class SubsampledHadamard(Subsampled):
         super().__init__(shape, rows, signs)
 
     def transform(self, signals: Array) -> Array:
-        """Each round transforms the last digit of the index, in base 32, and moves it to the front."""
-        x, left = signals, self.shape[1]
-        while left > 1:
-            size = min(left, 32)
-            digits = x.reshape(len(x), -1, size).transpose(0, 2, 1)
-            x, left = kept_beside(x, _sylvester(size, x.dtype)) @ digits, left // size
+        x = signals.reshape(len(signals), -1) * self.shape[1] ** -0.5
+        for _ in range(self.shape[1].bit_length() - 1):
+            even, odd = x[:, ::2], x[:, 1::2]
+            x = np.concatenate([even + odd, even - odd], axis=1)
         return x.reshape(signals.shape)
 
     def inverse(self, spectra: Array) -> Array:
